@@ -1,0 +1,3 @@
+from tfwheels.tasks.program import main
+
+main()

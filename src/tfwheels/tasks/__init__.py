@@ -1,0 +1,16 @@
+"""The tasks. Each reads its flags, calls a plain function and prints. Every task in this package is collected."""
+
+import importlib
+import pkgutil
+
+from invoke import Collection, Task
+
+namespace = Collection(
+    *{
+        value.name: value
+        for module in pkgutil.iter_modules(__path__)
+        if module.name != "program"
+        for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
+        if isinstance(value, Task)
+    }.values()
+)
