@@ -1,0 +1,173 @@
+import gzip
+import lzma
+import subprocess
+import textwrap
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import tfwheels, tfwheels_json
+from tfwheels.data import load
+from tfwheels.diagnose import diagnose, log
+from tfwheels.diagnose.rules import load_rules
+from tfwheels.errors import BadInput
+from tfwheels.settings import Settings
+
+RULES = load_rules(Settings(custom=None))
+SAMPLES = load(Path(__file__).with_name("samples.toml"), dict[str, list[str]])
+GLIBC = "import a\nImportError: /lib64/libc.so.6: version `GLIBC_2.34' not found (required by /v/a.so)\n"
+HEALTHY = """\
+-- Could NOT find NVTX (missing: NVTX_INCLUDE_DIR)
+-- Could NOT find MPI_Fortran
+-- Performing Test HAVE_FOO - Failed
+g++ -Werror=format -march=x86-64 -mno-avx -c error_codes.cc
+copying horovod/common/exceptions.py -> build/lib
+status.h:12:3: warning: 'Error::code' is deprecated
+   12 |   throw std::runtime_error("failed to start");
+rank 0: batch size 1
+rank 0: batch size 1
+[1,204 / 3,076] Compiling tensorflow/core/platform/errors.cc
+INFO: Build completed successfully, 3076 total actions
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, settings=None):
+        (tmp_path / "log").write_bytes(content.encode() if isinstance(content, str) else content)
+        return diagnose(tmp_path / "log", settings)
+
+    return read
+
+
+def ids(diagnosis):
+    return [finding.id for finding in diagnosis.findings]
+
+
+def test_every_rule_has_a_sample_and_replaces_real_rules():
+    assert SAMPLES.keys() == RULES.keys()
+    assert {other for rule in RULES.values() for other in rule.replaces} <= RULES.keys()
+
+
+@pytest.mark.parametrize("rule", SAMPLES)
+def test_a_sample_gives_its_rule_alone(read, rule):
+    for sample in SAMPLES[rule]:
+        diagnosis = read(sample)
+        assert (ids(diagnosis), diagnosis.first_error) == ([rule], ()), sample
+
+
+def test_a_finding_quotes_the_log_and_fills_in_the_fix(read):
+    (finding,) = read("make\n\nnvcc fatal   : Unsupported gpu architecture 'compute_120'\ndone\n").findings
+    assert finding.lines == (log.Line(3, "nvcc fatal   : Unsupported gpu architecture 'compute_120'"),)
+    assert "`tfwheels plan --gpu-arch=12.0`" in finding.fix
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        GLIBC.encode("utf-8-sig"),
+        GLIBC.replace("\n", "\r\n").encode("utf-16"),
+        GLIBC.encode("utf-16-le"),
+        GLIBC.replace("`", "\u2018").replace("'", "\u2019").encode("cp1252"),
+        GLIBC.replace("not found", "\x1b[1;31mnot\x1b[0m\xa0found"),
+        textwrap.fill(GLIBC, 20, break_long_words=False),
+        GLIBC.upper(),
+        gzip.compress(GLIBC.encode()),
+        lzma.compress(GLIBC.encode()),
+    ],
+    ids=["bom", "utf-16", "no-bom", "cp1252", "colour", "wrapped", "upper", "gzip", "xz"],
+)
+def test_logs_as_people_save_them(read, saved):
+    (finding,) = read(saved).findings
+    assert "needs glibc 2.34." in finding.cause
+
+
+@given(st.integers(490, 510) | st.integers(900, 920), st.sampled_from(["\n", " "]))
+def test_a_sign_is_found_wherever_the_blocks_end(tmp_path_factory, lines, separator):
+    path = tmp_path_factory.getbasetemp() / "blocks.log"
+    path.write_text(f"compiling{separator}" * lines + "Descriptors cannot\nbe created directly\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(log, "BLOCK", 4999)
+        (finding,) = diagnose(path).findings
+    assert finding.lines[-1] == log.Line(2 + (lines if separator == "\n" else 0), "be created directly")
+
+
+def test_memory_does_not_grow_with_the_log(tmp_path):
+    with gzip.open(tmp_path / "log.gz", "wt", compresslevel=1) as file:
+        file.writelines(("x" * 1023 + " ") * 1024 for _ in range(32))
+        file.write("No space left on device")
+    tracemalloc.start()
+    try:
+        (finding,) = diagnose(tmp_path / "log.gz").findings
+        assert tracemalloc.get_traced_memory()[1] < 16 << 20
+    finally:
+        tracemalloc.stop()
+    assert finding.lines == (log.Line(1, "... No space left on device"),)
+
+
+def test_a_healthy_build_has_no_fault(read):
+    diagnosis = read(HEALTHY)
+    assert (diagnosis.findings, diagnosis.first_error) == ((), ())
+
+
+@pytest.mark.parametrize(
+    ("tail", "expected"),
+    [
+        ("ERROR: BUILD:1:1: Compiling a.cc failed: (Exit 1): gcc failed\na.cc:3:1: error: expected ';'\n", ["a.cc:3"]),
+        ("Traceback (most recent call last):\n    raise KeyError(k)\nKeyError: 'x'\nError: later\n", ["KeyError: 'x'"]),
+        ("CMake Error at a.cmake:3 (message):\n  No frobnicator.\n\n", ["CMake Error", "No frobnicator."]),
+        ("Traceback (most recent call last):\n    assert x\nAssertionError\n", ["AssertionError"]),
+        ("make[2]: *** [a.o] Error 1\nmake: *** [all] Error 2\n", ["make[2]"]),
+    ],
+)
+def test_an_unknown_failure_gets_its_first_real_error(read, tail, expected):
+    diagnosis = read(HEALTHY + SAMPLES["no-gpu"][0] + "\n" + tail)
+    assert ids(diagnosis) == ["no-gpu"]
+    assert all(line.text.startswith(start) for line, start in zip(diagnosis.first_error, expected, strict=True))
+
+
+def test_real_tools_are_understood(read, tmp_path):
+    (tmp_path / "a.cc").write_text("int main() { return std::numeric_limits<int>::max(); }\n")
+    compiler = subprocess.run(["g++", "-fdiagnostics-color", "-c", "a.cc"], cwd=tmp_path, capture_output=True)
+    assert ids(read(compiler.stderr)) == ["missing-include"]
+    assert ids(
+        read(subprocess.run("echo x >/dev/full", shell=True, executable="bash", capture_output=True).stderr)
+    ) == ["disk-full"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(" \n", "is empty"), (b"PK\x03\x04", "not a text log"), (gzip.compress(GLIBC.encode())[:-9], "Cannot read")],
+)
+def test_what_is_not_a_log_is_refused(read, content, message):
+    with pytest.raises(BadInput, match=message):
+        read(content)
+
+
+def test_users_add_rules_and_hear_of_their_mistakes(read, tmp_path):
+    file = tmp_path / "recipes/failures/site.toml"
+    file.parent.mkdir(parents=True)
+    rule = '[licence]\nsigns = ["no licence for {}"]\ncause = "{{tool}} has none."\nfix = "Renew it."'
+    file.write_text(rule.format("{tool}"))
+    assert read("No licence for ICC.", Settings(custom=tmp_path)).findings[0].cause == "ICC has none."
+    for sign, message in (("{tool:(}", "is not valid"), ("{other}", "does not capture {tool}")):
+        file.write_text(rule.format(sign))
+        with pytest.raises(BadInput, match=message):
+            read("text", Settings(custom=tmp_path))
+
+
+def test_the_command_reads_standard_input_and_hides_secrets():
+    text = "Error downloading [https://me:hunter2@example.org/a.zip] \x1b]0;title\x07[bold]\n"
+    shown = tfwheels("diagnose", input=text).stdout
+    assert "fault: download-failed" in shown and "[bold]" in shown and "\x1b" not in shown
+    assert "hunter2" not in shown + str(tfwheels_json("diagnose", "-", input=text))
+
+
+def test_the_command_calls_the_notice_harmless(tmp_path):
+    (tmp_path / "log").write_text(SAMPLES["cpu-flags-notice"][0])
+    assert "no fault" in tfwheels("diagnose", tmp_path / "log").stdout
+    assert "harmless" in tfwheels_json("diagnose", tmp_path / "log")["findings"][0]["cause"]
+    assert tfwheels("diagnose", tmp_path / "missing").returncode == 2
