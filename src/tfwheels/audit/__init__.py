@@ -1,0 +1,6 @@
+"""What wheels, libraries and folders really need, and whether a target has it."""
+
+from tfwheels.audit.auditor import audit
+from tfwheels.audit.result import Audit, Evidence, FileReport
+
+__all__ = ["Audit", "Evidence", "FileReport", "audit"]

@@ -1,0 +1,38 @@
+"""recipes/audit.toml."""
+
+from functools import cache
+
+from tfwheels import cpu
+from tfwheels.data import SHIPPED, Record, load
+from tfwheels.target import Mpi
+
+
+class Habit(Record, frozen=True):
+    new: str
+    old: str
+    beside: str | None = None
+    telltale: bool = False
+
+
+class Libraries(Record, frozen=True):
+    node: str
+    usual: str
+    mpi: dict[Mpi, str]
+
+
+class Knowledge(Record, frozen=True):
+    sets: dict[str, str]
+    habits: dict[str, Habit]
+    runtimes: dict[str, dict[str, str]]
+    libraries: Libraries
+
+
+@cache
+def knowledge() -> Knowledge:
+    return load(SHIPPED / "recipes" / "audit.toml", Knowledge)
+
+
+def label(feature: str) -> str:
+    """An instruction set's usual name."""
+    known = cpu.features().get(feature)
+    return known.label if known else knowledge().sets[feature].replace("_", "-")
