@@ -4,8 +4,9 @@ import hashlib
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -68,3 +69,25 @@ def locked(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
         yield
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """A folder that is removed afterwards. Those that killed processes left in `parent` are removed first."""
+    from filelock import FileLock, Timeout
+
+    with locked(parent / "scratch"):
+        for old in parent.glob("scratch-*"):
+            with suppress(Timeout, OSError), FileLock(old / "in-use", timeout=0):
+                remove(old)
+        folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=parent))
+        in_use = FileLock(folder / "in-use")
+        in_use.acquire()
+    try:
+        (folder / "files").mkdir()
+        yield folder / "files"
+    finally:
+        remove(folder / "files")
+        with locked(parent / "scratch"):
+            in_use.release()
+            remove(folder)

@@ -45,6 +45,8 @@ class Settings(Record, frozen=True):
     pypi_mirror: Annotated[str | None, doc("URL of a simple Python index. Default: pip's own setting.")] = None
     debian_mirror: Annotated[str | None, doc("URL of a Debian archive. Default: apt's own setting.")] = None
     ca_bundle: Annotated[Path | None, doc("CA certificates for downloads. Default: pip's own setting.")] = None
+    remote_cache: Annotated[str | None, doc("URL of a Bazel remote cache for TensorFlow compiles.")] = None
+    remote_executor: Annotated[str | None, doc("URL of a Bazel remote executor for TensorFlow compiles.")] = None
 
     @property
     def work(self) -> Path:

@@ -1,0 +1,88 @@
+"""The part of the Bazel driver that runs in the image: `main.py prepare`, `main.py fetch` or `main.py build`.
+
+It reads what to build from job.json beside it, and how to use this machine from /work/host.json. Lines that start
+with `::` are for the driver outside.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import flags
+import sources
+from server import Bazel
+
+JOB = json.loads(Path(__file__).with_name("job.json").read_text())
+HOST = json.loads(Path("/work/host.json").read_text())
+_KERNEL_WEIGHT = 4  # an average kernel takes about four times as long as any other file
+
+
+def tell(event, *values):
+    print(f"\n::{json.dumps([event, *values])}", flush=True)
+
+
+def prepare():
+    tell("phase", "unpacking")
+    sources.prepare(JOB, HOST["sources"])
+
+
+def fetch():
+    """Analysis with the real flags downloads what the build needs and no more."""
+    tell("phase", "downloading")
+    with Bazel(JOB, HOST, "/work/fetch-base") as bazel:
+        bazel.configure()
+        bazel.run("build", "--nobuild", "--experimental_workspace_rules_log_file=/work/downloads.log", *targets())
+
+
+def build():
+    prepare()
+    with Bazel(JOB, HOST, "/state/base") as bazel:
+        bazel.configure()
+        tell("phase", "checking the compiler's flags")
+        compiles = flags.compiles(bazel.output("aquery", "--output=jsonproto", *flags.query(targets())))
+        if refused := flags.above_target(compiles, JOB["cflags"], JOB["dispatched"]):
+            tell("refused", refused)
+            sys.exit(1)
+        finished = threading.Event()
+        threading.Thread(target=count, args=(compiles, bazel.execution_root, finished), daemon=True).start()
+        for stage in JOB["stages"]:
+            tell("phase", stage["title"])
+            bazel.run("build", *stage["targets"])
+            for library in stage["load"]:
+                load(library)
+        finished.set()
+    tell("phase", "packaging")
+    subprocess.run(["bash", "-euo", "pipefail", "/recipe/package.sh"], cwd=sources.TREE, check=True)
+
+
+def targets():
+    return [target for stage in JOB["stages"] for target in stage["targets"]]
+
+
+def count(compiles, root, finished):
+    """Bazel's own total grows as it goes and starts again at each stage, so count the object files instead."""
+    weights = {os.path.join(root, c.output): _KERNEL_WEIGHT if "/core/kernels/" in c.source else 1 for c in compiles}
+    while True:
+        done = [weight for path, weight in weights.items() if os.path.exists(path)]
+        tell("progress", len(done), len(weights), sum(done), sum(weights.values()))
+        if finished.wait(10):
+            return
+
+
+def load(library):
+    """A library that dies on the target's CPU, or lacks a symbol, is better found before the kernels than after."""
+    code = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1], os.RTLD_NOW)"
+    argv = [*HOST["emulator"], os.path.realpath(sys.executable), "-S", "-c", code, library]
+    subprocess.run(argv, cwd=sources.TREE, check=True)
+    tell("loaded", os.path.basename(library))
+
+
+if __name__ == "__main__":
+    try:
+        {"prepare": prepare, "fetch": fetch, "build": build}[sys.argv[1]]()
+    except subprocess.CalledProcessError as error:
+        print(f"error: {os.path.basename(error.cmd[0])} ended with status {error.returncode}", flush=True)
+        sys.exit(128 - error.returncode if error.returncode < 0 else error.returncode)

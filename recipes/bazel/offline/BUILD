@@ -1,0 +1,1 @@
+# The files that WORKSPACE.bazel links into its repositories.

@@ -1,0 +1,41 @@
+// The part of pybind11_abseil that TensorFlow's Python modules use. No registry has that library.
+#pragma once
+
+#include <stdexcept>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "pybind11/pybind11.h"
+#include "pybind11/stl.h"
+
+namespace pybind11::google {
+inline void ImportStatusModule() {}
+}  // namespace pybind11::google
+
+namespace pybind11::detail {
+
+template <typename Key, typename Value, typename... Rest>
+struct type_caster<absl::flat_hash_map<Key, Value, Rest...>>
+    : map_caster<absl::flat_hash_map<Key, Value, Rest...>, Key, Value> {};
+
+template <>
+struct type_caster<absl::Status> {
+  static constexpr auto name = const_name("None");
+  static handle cast(const absl::Status& status, return_value_policy, handle) {
+    if (!status.ok()) throw std::runtime_error(status.ToString());
+    return none().release();
+  }
+};
+
+template <typename T>
+struct type_caster<absl::StatusOr<T>> {
+  static constexpr auto name = make_caster<T>::name;
+  static handle cast(absl::StatusOr<T> result, return_value_policy, handle parent) {
+    if (!result.ok()) throw std::runtime_error(result.status().ToString());
+    return make_caster<T>::cast(*std::move(result), return_value_policy::move, parent);
+  }
+};
+
+}  // namespace pybind11::detail

@@ -1,0 +1,6 @@
+"""Runs commands in a root made from a lock, with Docker or with bubblewrap."""
+
+from tfwheels.engine.command import Command
+from tfwheels.engine.runner import Runner
+
+__all__ = ["Command", "Runner"]

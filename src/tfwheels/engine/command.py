@@ -1,0 +1,31 @@
+"""What an engine is asked to do."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import Protocol
+
+from tfwheels.data import Record
+
+HOSTNAME = "tfwheels"
+
+
+class Command(Record, frozen=True):
+    """`mounts` and `writable` map paths inside to paths outside. The command starts in /tmp and sees nothing else."""
+
+    argv: tuple[str, ...]
+    mounts: dict[str, Path] = {}
+    writable: dict[str, Path] = {}
+    env: dict[str, str] = {}
+    network: bool = False
+    devices: tuple[str, ...] = ()
+
+
+class Engine(Protocol):
+    name: str
+    user: tuple[int, int]  # the uid and gid inside that stand for the caller
+
+    def image(self, root: Path) -> str:
+        """Make the root ready to run, and give the engine's own identifier for it."""
+
+    def run(self, root: Path, command: Command) -> Generator[bytes, None, int]:
+        """Yield output as it comes and return the exit status. Closing the generator ends the command."""

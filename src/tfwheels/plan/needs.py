@@ -1,0 +1,70 @@
+"""The locks that an option needs. Each covers one concern, so that stacks share them."""
+
+from tfwheels.lock import Need
+from tfwheels.plan.catalog import Catalog
+from tfwheels.plan.options import TFLITE, Option
+from tfwheels.target import Target
+
+_TOOLS = "bash coreutils sed grep tar gzip make patch cmake<4 patchelf libdeflate pip setuptools<80 wheel".split()  # noqa: SIM905
+_HOROVOD_REQUIRES = ("cloudpickle", "psutil", "pyyaml", "packaging")
+# conda-forge's CUDA builds get these from PyPI's nvidia-* wheels instead.
+_CONDA_CUDA = ("cudatoolkit", "cudnn", "nccl", "cuda-version")
+
+CUOBJDUMP = Need("cuobjdump", "conda", ("cuda-cuobjdump=12.2",), glibc="2.17")
+
+
+def _name(target: Target, *parts: str | None) -> str:
+    return "-".join(filter(None, [*parts, None if target.glibc == "2.28" else f"glibc{target.glibc}"]))
+
+
+def _python_tag(option: Option) -> str:
+    return "py" + option.python.replace(".", "")
+
+
+def toolchain(option: Option, target: Target) -> Need:
+    gcc = option.stack.gcc
+    specs = (f"python={option.python}", f"gxx_impl_linux-64={gcc}", f"sysroot_linux-64={target.glibc}", *_TOOLS)
+    return Need(_name(target, "toolchain", f"gcc{gcc}", _python_tag(option)), "conda", specs, glibc=target.glibc)
+
+
+def mpi(specs: tuple[str, ...], target: Target) -> Need:
+    return Need(_name(target, specs[0].split("=")[0]), "conda", specs, glibc=target.glibc)
+
+
+def cuda_toolkit(version: str, specs: tuple[str, ...], target: Target) -> Need:
+    return Need(_name(target, "cuda", version), "conda", specs, glibc=target.glibc)
+
+
+def conda_tensorflow(option: Option, target: Target) -> Need:
+    flavour = f"cuda{option.cuda.replace('.', '')}" if option.cuda else "cpu_"
+    return Need(
+        _name(target, "conda-tensorflow", option.tensorflow, _python_tag(option), option.cuda and f"cuda{option.cuda}"),
+        "conda-libraries",
+        (f"tensorflow-base={option.tensorflow}={flavour}{_python_tag(option)}*",),
+        glibc=target.glibc,
+        without=_CONDA_CUDA if option.cuda else (),
+    )
+
+
+def horovod_source(version: str) -> Need:
+    return Need(f"horovod-{version}", "sdists", (f"horovod=={version}",))
+
+
+def official_name(option: Option) -> str:
+    return "tensorflow" if option.cuda else "tensorflow-cpu"
+
+
+def runtime(option: Option, target: Target, catalog: Catalog) -> Need:
+    """The official wheel of this TensorFlow, and all that it and Horovod need. Our own wheels need the same."""
+    stack, tag = option.stack, _python_tag(option)
+    if option.package == TFLITE:
+        return Need(
+            _name(target, "wheels", TFLITE, tag), "wheels", (f"numpy{stack.numpy}",), option.python, target.glibc
+        )
+    extra = f"[{stack.cuda_extra}]" if option.cuda and stack.cuda_extra else ""
+    specs = [f"{official_name(option)}{extra}=={option.tensorflow}", f"numpy{stack.numpy}", f"protobuf{stack.protobuf}"]
+    specs += [*stack.requires, *_HOROVOD_REQUIRES]
+    if option.cuda and not extra:
+        specs += catalog.cuda[option.cuda].libraries
+    name = _name(target, "wheels", option.tensorflow, tag, option.cuda and f"cuda{option.cuda}")
+    return Need(name, "wheels", tuple(specs), option.python, target.glibc)

@@ -1,0 +1,78 @@
+"""Every combination of versions that could be built, and which of them is best."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from tfwheels.data import Record
+from tfwheels.plan.catalog import Catalog, PastRun, Stack, Way
+from tfwheels.text import version_key
+
+DEFAULT_PYTHON = "3.11"
+TFLITE = "tflite-runtime"
+# The one source tree whose dependencies we can supply ourselves: `lean` and tflite-runtime are compiled from it.
+OWN_TREE, OWN_TREE_PYTHON = "2.14", "3.11"
+
+_WAYS: tuple[Way, ...] = ("official", "conda", "lean", "full")  # the faster binary, then the cheaper compile, first
+
+
+class Option(Record, frozen=True):
+    minor: str
+    stack: Stack
+    way: Way
+    tensorflow: str
+    python: str
+    cuda: str | None
+    horovod: str | None
+    package: str = "tensorflow"
+
+    @property
+    def compiles(self) -> bool:
+        return self.way in ("lean", "full")
+
+    @property
+    def tf_build(self) -> str:
+        return self.way if self.compiles else "reuse"
+
+    def past_runs(self, catalog: Catalog) -> list[PastRun]:
+        return [
+            run
+            for run in catalog.runs
+            if (run.tensorflow, run.way, run.python, run.cuda) == (self.tensorflow, self.way, self.python, self.cuda)
+            and run.package == self.package
+            and self.horovod in (run.horovod, None)
+        ]
+
+
+def all_options(catalog: Catalog) -> list[Option]:
+    """Best first."""
+    run = {(past.tensorflow, past.way, past.python, past.cuda, past.horovod) for past in catalog.runs}
+    run |= {(*key[:-1], None) for key in run}
+
+    def merit(option: Option) -> tuple[object, ...]:
+        return (
+            not option.compiles,
+            (option.tensorflow, option.way, option.python, option.cuda, option.horovod) in run,
+            option.way != "full",
+            option.stack.default,
+            version_key(option.minor),
+            -_WAYS.index(option.way),
+            option.python == DEFAULT_PYTHON,
+            version_key(option.python),
+            version_key(option.horovod or ""),
+        )
+
+    options = (option for minor, stack in catalog.stacks.items() for option in _options(minor, stack))
+    return sorted(options, key=merit, reverse=True)
+
+
+def _options(minor: str, stack: Stack) -> Iterator[Option]:
+    sources: list[tuple[Way, str, tuple[str, ...], str | None]] = [
+        (way, stack.version, stack.python, cuda) for way in (_WAYS[0], _WAYS[-1]) for cuda in (None, stack.cuda)
+    ]
+    sources += [("conda", build.version, build.python, build.cuda) for build in stack.conda]
+    if minor == OWN_TREE:
+        sources.append(("lean", stack.version, (OWN_TREE_PYTHON,), None))
+        yield Option(minor, stack, "lean", stack.version, OWN_TREE_PYTHON, None, None, TFLITE)
+    for way, version, pythons, cuda in sources:
+        for python, horovod in product(pythons, (*stack.horovod, None)):
+            yield Option(minor, stack, way, version, python, cuda, horovod)

@@ -1,0 +1,169 @@
+"""A wheel's manifest: an in-toto Statement with SLSA v1 provenance."""
+
+import getpass
+import hashlib
+import os
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from tfwheels import __version__
+from tfwheels.data import Record
+from tfwheels.errors import BadInput
+from tfwheels.files import sha256_of
+from tfwheels.lock import Input, Sha256
+from tfwheels.report import Check
+from tfwheels.step import Step
+
+SUFFIX = ".intoto.json"
+WheelName = Annotated[str, Meta(pattern=r"^\w[\w.+!-]*\.whl\Z")]
+
+
+class _Part(msgspec.Struct, frozen=True, rename="camel"):
+    """Readers of a statement ignore the fields that they do not know."""
+
+
+class Digest(_Part, frozen=True):
+    sha256: Sha256
+
+
+class Subject(_Part, frozen=True):
+    name: WheelName
+    digest: Digest
+
+
+class Resource(_Part, frozen=True, omit_defaults=True):
+    name: str
+    digest: Digest | None = None
+    uri: str = ""
+
+
+class Parameters(Record, frozen=True):
+    step: Step
+
+
+class Definition(_Part, frozen=True):
+    build_type: Literal["urn:tfwheels:step:v1"]  # the version of this format
+    external_parameters: Parameters
+    internal_parameters: dict[str, str]
+    resolved_dependencies: tuple[Resource, ...]
+
+
+class Builder(_Part, frozen=True):
+    id: str
+    version: dict[str, str]
+
+
+class Times(_Part, frozen=True):
+    started_on: str
+    finished_on: str
+
+
+class Proof(_Part, frozen=True):
+    """Checks that the wheel has been through. `key` hashes all that they depended on, such as the target."""
+
+    kind: Literal["audit", "verify"]
+    key: str
+    checks: tuple[Check, ...]
+
+
+class Run(_Part, frozen=True):
+    builder: Builder
+    metadata: Times
+    proofs: tuple[Proof, ...] = field(default=(), name="tfwheels_proofs")
+
+
+class Provenance(_Part, frozen=True):
+    build_definition: Definition
+    run_details: Run
+
+
+class Manifest(_Part, frozen=True):
+    type: Literal["https://in-toto.io/Statement/v1"] = field(name="_type")
+    subject: tuple[Subject]
+    predicate_type: Literal["https://slsa.dev/provenance/v1"]
+    predicate: Provenance
+
+    @property
+    def filename(self) -> str:
+        return self.subject[0].name
+
+    @property
+    def sha256(self) -> str:
+        return self.subject[0].digest.sha256
+
+    @property
+    def step(self) -> Step:
+        return self.predicate.build_definition.external_parameters.step
+
+    @property
+    def proofs(self) -> tuple[Proof, ...]:
+        return self.predicate.run_details.proofs
+
+    @property
+    def verified(self) -> bool:
+        """Whether the wheel ran on its target's CPU and every check passed."""
+        statuses = {check.status for proof in self.proofs if proof.kind == "verify" for check in proof.checks}
+        return statuses == {"passed"}
+
+    def with_proofs(self, proofs: Iterable[Proof]) -> "Manifest":
+        run = replace(self.predicate.run_details, proofs=tuple(proofs))
+        return replace(self, predicate=replace(self.predicate, run_details=run))
+
+
+class Circumstances(Record, frozen=True):
+    """What only running a step can tell. `fetched` holds inputs that the step itself found it needed."""
+
+    engine: str = "none"
+    image: str = ""
+    network: bool = False
+    fetched: tuple[Input, ...] = ()
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def describe(wheel: Path, step: Step, linked: Iterable[Manifest], how: Circumstances, started: str) -> Manifest:
+    """The manifest of a wheel that has just been made."""
+    inputs = {item.sha256: item for item in (*step.downloads(), *how.fetched)}.values()
+    dependencies = [
+        *(Resource(item.filename, Digest(item.sha256), item.purl) for item in inputs),
+        *(Resource(other.filename, Digest(other.sha256)) for other in linked),
+        *(Resource(name, Digest(hashlib.sha256(text.encode()).hexdigest())) for name, text in step.files.items()),
+    ]
+    facts = {"key": step.key, "origin": step.origin, "engine": how.engine, "image": how.image}
+    facts |= {"network": "yes" if how.network else "no", "user": _user(), "host": socket.gethostname()}
+    builder = Builder(f"urn:tfwheels:builder:{how.engine}{':networked' * how.network}", {"tfwheels": __version__})
+    return Manifest(
+        "https://in-toto.io/Statement/v1",
+        (Subject(wheel.name, Digest(sha256_of(wheel))),),
+        "https://slsa.dev/provenance/v1",
+        Provenance(
+            Definition("urn:tfwheels:step:v1", Parameters(step), facts, tuple(dependencies)),
+            Run(builder, Times(started, now())),
+        ),
+    )
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return str(os.getuid())
+
+
+def parse_manifest(data: bytes | str, source: object) -> Manifest:
+    try:
+        return msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadInput(
+            f"{source} is not a manifest that this tfwheels can read: {error}.",
+            f"Name a *{SUFFIX} file from a wheelhouse's manifests/ folder, or upgrade tfwheels.",
+        ) from error
