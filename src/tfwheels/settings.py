@@ -41,6 +41,9 @@ class Settings(Record, frozen=True):
     jobs: Annotated[Annotated[int, Meta(ge=1)] | None, doc("Parallel compile jobs. Default: what fits.")] = None
     memory: Annotated[Size | None, doc("Memory that a compile may use, such as 8G. Default: what is free.")] = None
     offline: Annotated[bool, doc("Download nothing; fail if an input is missing.")] = False
+    index: Annotated[str | None, doc("Folder or URL of the site's index of built wheels, or none.")] = None
+    trusted_keys: Annotated[tuple[Path, ...], doc("Take from an index only what this key signed; repeats.")] = ()
+    signing_key: Annotated[Path | None, doc("Private key, from `keygen`, that signs what is published.")] = None
     conda_mirror: Annotated[str | None, doc("URL of the conda-forge channel. Default: conda's own setting.")] = None
     pypi_mirror: Annotated[str | None, doc("URL of a simple Python index. Default: pip's own setting.")] = None
     debian_mirror: Annotated[str | None, doc("URL of a Debian archive. Default: apt's own setting.")] = None
