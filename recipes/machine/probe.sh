@@ -1,5 +1,6 @@
 # Describes the machine that it runs on, in sections that src/tfwheels/machine/probe.py reads.
 # It needs only a POSIX shell: every other program is optional. With $quick set, it skips the slow questions.
+# With $launcher set, it asks that program instead of mpirun.
 
 section() { printf '\n@@tfwheels %s\n' "$1"; }
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -42,7 +43,7 @@ software() {
 }
 
 mpi() {
-    if find_tool mpirun mpiexec; then
+    if find_tool "${launcher:-mpirun}" "${launcher:-mpiexec}"; then
         section mpirun
         banner=$(ask "$path" --version)
         printf '%s\n' "$path" "$real" "$banner"

@@ -72,7 +72,7 @@ def _flag_lists(text: str) -> Iterator[frozenset[str]]:
 def _read_list(text: str) -> tuple[frozenset[str], int]:
     """The flags at the start of a text and the room that they take. They end where a label or a sentence starts."""
     words: list[str] = []
-    length, open_ended = 0, False
+    length = 0
     for line in text.split("\n"):
         plain = _WORDS.match(line)
         assert plain
@@ -81,10 +81,10 @@ def _read_list(text: str) -> tuple[frozenset[str], int]:
         if rest.startswith(":") or (rest and not plain[0].endswith(" ")):
             more = more[:-1]  # the next label, or a word that was cut
         if more:
-            longer = _join(words, more) if open_ended else words + more
+            longer = _join(words, more) if words else more
             if words and not _more_flags(words, longer):
                 break
-            words, open_ended = longer, not line.endswith(" ") or line.endswith("  ")
+            words = longer
         length += plain.end() + 1
         if rest:
             break

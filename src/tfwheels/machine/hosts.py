@@ -1,4 +1,4 @@
-"""Host lists: `a:4,b:4`, Slurm node lists, and the hostfiles of Open MPI, MPICH and Horovod."""
+"""Host lists: `a:4,b:4`, Slurm node lists, the hostfiles of Open MPI, MPICH and Horovod, and HCCL rank tables."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfwheels.data import Record
 from tfwheels.errors import BadInput
+from tfwheels.machine.rank_table import RankTable, parse_rank_table
 from tfwheels.text import MIB, read_text
 
 MAX_HOSTS = 4096
@@ -32,8 +33,19 @@ def hostfile_of(given: str) -> Path | None:
     return Path(path) if is_file or "/" in given or given.lower().endswith((".txt", ".json")) else None
 
 
+def rank_table_of(given: str) -> RankTable | None:
+    """The rank table that a --hosts value names, if it names one."""
+    file = hostfile_of(given)
+    text = read_text(file, MIB) if file else ""
+    return parse_rank_table(text, str(file)) if text.lstrip().startswith(("{", "[")) else None
+
+
 def parse_hosts(given: str, environ: Mapping[str, str] = os.environ) -> list[Host]:
     """Each host once, in order. A host that is named again gains slots, as in a PBS node file."""
+    if table := rank_table_of(given):
+        servers = table.servers()
+        _check_count(len(servers))
+        return [Host(_checked(server.server_id, given), len(server.device)) for server in servers]
     file = hostfile_of(given)
     slots: dict[str, int | None] = {}
     spelling: dict[str, str] = {}

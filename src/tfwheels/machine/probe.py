@@ -1,6 +1,7 @@
 """Runs recipes/machine/probe.sh and turns what it prints into a Machine."""
 
 import re
+import shlex
 from collections.abc import Mapping
 
 from tfwheels.errors import BadInput
@@ -15,9 +16,10 @@ from tfwheels.text import version_key
 _HEADING = re.compile(r"^@@tfwheels (\S+)\n", re.M)
 
 
-def probe_script(*, quick: bool = False) -> str:
-    """A quick probe leaves out the slow questions, on which no plan depends."""
-    return f"quick={'yes' if quick else ''}\n{(FOLDER / 'probe.sh').read_text()}"
+def probe_script(*, quick: bool = False, launcher: str | None = None) -> str:
+    """A quick probe leaves out the slow questions, on which no plan depends. `launcher` stands in for mpirun."""
+    options = f"quick={'yes' if quick else ''} launcher={shlex.quote(launcher or '')}"
+    return f"{options}\n{(FOLDER / 'probe.sh').read_text()}"
 
 
 def sections_of(output: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Runs shell scripts on hosts: through the user's own ssh, through srun inside a Slurm job, or right here."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -50,7 +51,7 @@ def route(host: str) -> str:
 
 
 def command_on(host: str, words: Sequence[str]) -> list[str]:
-    """The command that runs `words` there. A login shell of any kind reads them, so they must need no quoting."""
+    """The command that runs `words` there. csh or fish may read them, so they must hold no newline, `!` or `\\`."""
     way = route(host)
     if way == "local":
         return list(words)
@@ -58,7 +59,7 @@ def command_on(host: str, words: Sequence[str]) -> list[str]:
         return ["env", "SLURM_OVERLAP=1", "srun", "--nodes=1", "--ntasks=1", f"--nodelist={host}", "--quiet", *words]
     if not shutil.which("ssh"):
         raise MachineLacks(f"There is no ssh here to reach {host} with.", "Install the OpenSSH client.")
-    return ["ssh", "-T", "-o", "BatchMode=yes", host, *words]
+    return ["ssh", "-T", "-o", "BatchMode=yes", host, shlex.join(words)]
 
 
 def run_script(host: str, script: str, timeout: float) -> Answer:

@@ -50,9 +50,9 @@ def read_machines(path: Path) -> list[Machine]:
     remedy = "Write it again with `tfwheels detect --json`."
     try:
         document = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=dict[str, object])
-        if document.get("format", FORMAT) != FORMAT:
+        if msgspec.convert(document.get("format", FORMAT), int, strict=False) != FORMAT:
             raise BadInput(f"{path} has a format that this tfwheels does not know.", "Upgrade tfwheels.")
-        machines = msgspec.convert(document, _Saved).machines
+        machines = msgspec.convert(document, _Saved, strict=False).machines
     except (msgspec.DecodeError, RecursionError) as error:
         raise BadInput(f"{path} is not what `detect` writes: {error}.", remedy) from error
     if not machines:
@@ -67,8 +67,10 @@ def _levelled(machine: Machine) -> Machine:
     return msgspec.structs.replace(machine, cpu=msgspec.structs.replace(machine.cpu, flags=flags, level=level))
 
 
-def probe_hosts(names: Sequence[str], reporter: Reporter, timeout: float = PROBE_TIMEOUT) -> Fleet:
-    script, fleet = probe_script(), Fleet([], [])
+def probe_hosts(
+    names: Sequence[str], reporter: Reporter, timeout: float = PROBE_TIMEOUT, launcher: str | None = None
+) -> Fleet:
+    script, fleet = probe_script(launcher=launcher), Fleet([], [])
     with reporter.step(f"Probing {names[0] if len(names) == 1 else f'{len(names)} hosts'}") as progress:
         answers = on_each(names, lambda name: run_script(name, script, timeout), progress)
     for name, answer in zip(names, answers, strict=True):
