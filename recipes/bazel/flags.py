@@ -23,7 +23,8 @@ def compiles(aquery_json):
     found = []
     for action in json.loads(aquery_json).get("actions", []):
         words = action["arguments"]
-        machine_flags = tuple(word for word in words if word.startswith("-m") and word != "-mllvm")
+        pairs = zip(words, words[1:])
+        machine_flags = tuple(word for before, word in pairs if word.startswith("-m") and "-mllvm" not in (before, word))
         found.append(Compile(words[words.index("-c") + 1], words[words.index("-o") + 1], machine_flags))
     return found
 
@@ -32,7 +33,7 @@ def compiles(aquery_json):
 def instruction_sets(machine_flags):
     """Ask the compiler: only it knows what `-march=haswell -mno-avx2` leaves switched on."""
     argv = [os.environ["CC"], *machine_flags, "-dM", "-E", "-x", "c", os.devnull]
-    return frozenset(_INSTRUCTION_SET.findall(subprocess.run(argv, stdout=subprocess.PIPE, text=True).stdout))
+    return frozenset(_INSTRUCTION_SET.findall(subprocess.check_output(argv, text=True)))
 
 
 def above_target(all_compiles, cflags, dispatched):

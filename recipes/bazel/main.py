@@ -9,6 +9,8 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import flags
@@ -32,7 +34,7 @@ def prepare():
 def fetch():
     """Analysis with the real flags downloads what the build needs and no more."""
     tell("phase", "downloading")
-    with Bazel(JOB, HOST, "/work/fetch-base") as bazel:
+    with Bazel(JOB, HOST, "/work/base") as bazel:  # an empty base, so that the log leaves nothing out
         bazel.configure()
         bazel.run("build", "--nobuild", "--experimental_workspace_rules_log_file=/work/downloads.log", *targets())
 
@@ -80,7 +82,18 @@ def load(library):
     tell("loaded", os.path.basename(library))
 
 
+def stay_nice():
+    """Linux shares the CPU among sessions first, and Bazel starts one for every action, which would undo `nice`."""
+    while os.nice(0) > 0:
+        for group in Path("/proc").glob("[0-9]*/autogroup"):
+            with suppress(OSError):
+                if group.read_text().endswith("nice 0\n"):
+                    group.write_text(str(os.nice(0)))
+        time.sleep(0.2)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=stay_nice, daemon=True).start()
     try:
         {"prepare": prepare, "fetch": fetch, "build": build}[sys.argv[1]]()
     except subprocess.CalledProcessError as error:

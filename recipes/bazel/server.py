@@ -17,7 +17,8 @@ _TEN_YEARS = 10 * 365 * 86400
 
 class Bazel:
     def __init__(self, job, host, output_base):
-        self.job, self.output_base = job, output_base
+        self.job = job
+        shutil.rmtree(Path(output_base, "server"), ignore_errors=True)  # after a kill, its process ID is another's
         startup = [f"--bazelrc={_RC}", "--nohome_rc", "--nosystem_rc", f"--output_base={output_base}"]
         self.start = [_program(), "--output_user_root=/state/bazel/share/bazel", *startup, *host["startup"]]
         _RC.write_text("".join(f"build {shlex.quote(flag)}\n" for flag in [*job["flags"], *host["flags"]]))

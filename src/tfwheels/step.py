@@ -26,6 +26,7 @@ class Step(Record, frozen=True, omit_defaults=True):
     inputs        files at /in
     wheels        the steps whose wheels are at /wheels
     files         the text of scripts and patches, at /recipe
+    base_image    NAME@DIGEST of a Docker image to run in, with `image` mounted at its usual place
     """
 
     package: Name
@@ -39,6 +40,7 @@ class Step(Record, frozen=True, omit_defaults=True):
     wheels: tuple["Step", ...] = ()
     files: dict[RelativePath, str] = {}
     env: dict[Variable, str] = {}
+    base_image: str = ""
 
     @property
     def key(self) -> str:

@@ -1,39 +1,96 @@
 """Runs a Bazel step: sizes it, keeps its state, and carries on after an out-of-memory kill."""
 
-import re
-import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from tfwheels.bazel import sizing
-from tfwheels.bazel.job import Job, job_of
-from tfwheels.bazel.remote import remote_flags
-from tfwheels.bazel.tables import Cost, table
+from tfwheels.bazel import downloads, sizing
+from tfwheels.bazel.job import job_of
+from tfwheels.bazel.remote import remote
+from tfwheels.bazel.session import Extras, Session
+from tfwheels.bazel.state import held_state
 from tfwheels.bazel.watch import Watch
-from tfwheels.data import canonical_json
 from tfwheels.engine import Command, Runner
-from tfwheels.errors import BuildFailed, CheckFailed, Error, MachineLacks
-from tfwheels.files import locked
+from tfwheels.errors import BadInput, BuildFailed, CheckFailed, Error, MachineLacks
+from tfwheels.lock import Input
 from tfwheels.machine import resources
+from tfwheels.provenance.manifest import Circumstances
 from tfwheels.report import Progress
-from tfwheels.step import Step, digest
+from tfwheels.step import Step
 from tfwheels.text import GIB
 
-_COMPILER = re.compile(r"(lib)?(clang|llvm|lld|gcc|gxx|stdcxx)|sysroot|kernel-headers|binutils|ld_impl")
-_KILLED = 137
+_REMOTE_JOBS = 64  # unless --jobs says otherwise
 
 
-def toolchain_id(step: Step) -> str:
-    """Hashes what decides an object file yet is hidden from Bazel: the compiler, and system headers and libraries."""
-    packages = [item for item in step.image if _COMPILER.match(item.name)]
-    packages += [item for name, items in step.environments.items() if name != "bazel" for item in items]
-    return digest([sorted(item.sha256 for item in packages), getattr(step, "base_image", "")])[:16]
+def run_step(
+    step: Step, command: Command, runner: Runner, log: Path, progress: Progress, *, fresh: bool = False
+) -> Circumstances:
+    """Leave the step's wheel in /out. A `fresh` run uses no compile cache, local or remote."""
+    settings, reporter = runner.settings, runner.reporter
+    _check_image(step)
+    far = Extras() if fresh else remote(settings, command.writable["/work"])
+    with held_state(step, settings, fresh=fresh) as state:
+        session = Session(step, command, runner, log, progress, state)
+        sizing.check_disk(state, session.cost)
+        jobs = sizing.jobs_that_fit(session.cost, resources(), sizing.free_swap(), settings, reporter)
+        fetched = downloads.fetched(session) if session.job.downloads else ()
+        extras = [far, downloads.served(fetched, session), _emulator(session)]
+        if not fresh:  # Bazel saves its own record of finished actions only now and then
+            extras.append(Extras(("--disk_cache=/state/cache",)))
+        elsewhere = _REMOTE_JOBS if far.network and settings.remote_executor and not settings.jobs else 0
+        while (outcome := session.run("build", [*extras, _parallel(jobs, elsewhere)])).status:
+            if not outcome.out_of_memory or jobs == 1:
+                raise _failure(outcome, session)
+            jobs = jobs * 2 // 3
+            reporter.warn(f"The compile ran out of memory. Carrying on with {jobs} job{'s' * (jobs > 1)}.")
+    return Circumstances(network=far.network, fetched=fetched)
 
 
-def state_name(step: Step) -> str:
-    """Leaves out patches, scripts and most flags: Bazel itself works out what a change to those must redo."""
-    job = job_of(step)
-    bazel = [item.version for item in step.downloads() if item.name == "bazel"]
-    return f"{job.recipe}-{step.version}-{digest([toolchain_id(step), job.cflags, bazel])[:12]}"
+def prefetch(step: Step, command: Command, runner: Runner, log: Path, progress: Progress) -> tuple[Input, ...]:
+    """Put into the store whatever Bazel would download for this step."""
+    if not job_of(step).downloads:
+        return ()
+    _check_image(step)
+    with held_state(step, runner.settings) as state:
+        return downloads.fetched(Session(step, command, runner, log, progress, state))
+
+
+def _check_image(step: Step) -> None:
+    if (needed := job_of(step).image_must_have) and not step.base_image:
+        raise BadInput(
+            f"Compiling TensorFlow {step.version} for GPUs needs an image with {needed} installed.",
+            "Name one with --base-image=NAME@DIGEST, or use --tf-build=reuse.",
+        )
+
+
+def _parallel(here: int, elsewhere: int) -> Extras:
+    return Extras((f"--jobs={max(here, elsewhere)}", f"--local_cpu_resources={here}"))
+
+
+def _emulator(session: Session) -> Extras:
+    if not session.job.qemu or not any(stage.load for stage in session.job.stages):
+        return Extras()
+    from tfwheels.verify.emulator import find_emulator
+
+    qemu = find_emulator(session.settings, session.runner.reporter)
+    return Extras(mounts={"/opt/qemu": qemu}, emulator=("/opt/qemu", "-cpu", session.job.qemu)) if qemu else Extras()
+
+
+def _failure(outcome: Watch, session: Session) -> Error:
+    if outcome.refused:
+        source, needs = min(outcome.refused.items())
+        return CheckFailed(
+            f"Bazel would compile {len(outcome.refused)} of the files for more than the target has, "
+            f"such as {source} ({', '.join(needs)}).",
+            "Remove the flag with a patch. If a CPUID test guards that code, list it in recipes/bazel/dispatched.toml.",
+            log=session.log,
+        )
+    if outcome.out_of_memory:
+        return MachineLacks(
+            "The compile ran out of memory even with one job. What it has finished is kept.",
+            sizing.swap_advice(session.cost.largest_file * GIB),
+            log=session.log,
+        )
+    return BuildFailed(
+        f"The build of {session.step.package} failed while {outcome.phase or 'starting'}: {outcome.reason}",
+        "Correct that and run the same command again: what it has finished is kept.",
+        log=session.log,
+    )

@@ -29,12 +29,13 @@ class Stage(Record, frozen=True):
 
 
 class Job(Record, frozen=True):
-    """recipe        its name in costs.toml
-    cflags        the target's compiler flags, and `qemu` its CPU model, if one can be emulated
-    configure     the answers to configure.py
-    dispatched    patterns of the source files that may be compiled above the target
-    downloads     whether Bazel downloads dependencies of its own
-    requirements  the workspace's hashed list of pip packages, for CPython `python`
+    """recipe           its name in costs.toml
+    cflags           the target's compiler flags, and `qemu` its CPU model, if one can be emulated
+    configure        the answers to configure.py
+    dispatched       patterns of the source files that may be compiled above the target
+    downloads        whether Bazel downloads dependencies of its own
+    requirements     the workspace's hashed list of pip packages, for CPython `python`
+    image_must_have  what only a --base-image can supply, in words
     """
 
     format: Literal[1]
@@ -49,6 +50,7 @@ class Job(Record, frozen=True):
     downloads: bool = False
     requirements: RelativePath | None = None
     python: str = "3.11"
+    image_must_have: str = ""
 
 
 def job_of(step: Step) -> Job:

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from tfwheels.bazel.job import Stage
 from tfwheels.data import Record, load
+from tfwheels.errors import unknown
 from tfwheels.lock import Input, Name, Sha256
 from tfwheels.settings import Settings
 
@@ -76,3 +77,10 @@ class Cost(Record, frozen=True):
 
 def table(settings: Settings, name: str, kind: type[T]) -> T:
     return load(settings.customised(f"recipes/{name}.toml")[-1], kind)
+
+
+def cost_of(recipe: str, settings: Settings) -> Cost:
+    costs = table(settings, "bazel/costs", dict[str, Cost])
+    if recipe not in costs:
+        raise unknown("entry in recipes/bazel/costs.toml called", recipe, costs)
+    return costs[recipe]

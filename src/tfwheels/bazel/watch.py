@@ -14,6 +14,8 @@ _OUT_OF_MEMORY = re.compile(
     r"|Server terminated abruptly|virtual memory exhausted|LLVM ERROR: out of memory|cc1plus: out of memory"
 )
 _DOWNLOAD = re.compile(r"Error downloading \[([^\s,\]]+)")
+_COMPILER_ERROR = re.compile(r"\S+: (fatal )?error: ")
+_KILLED = 137
 _SETTLED = 60  # seconds of compiling before a rate means anything
 
 
@@ -21,11 +23,21 @@ class Watch:
     def __init__(self, progress: Progress, clock: Callable[[], float] = time.monotonic) -> None:
         self.progress, self.clock = progress, clock
         self.phase = ""
-        self.out_of_memory = False
+        self.status = 0
+        self.wrong_hash = False
         self.refused: dict[str, list[str]] = {}
         self.unreachable = ""
-        self.first_error = ""
+        self._memory_error = False
+        self._error = self._compiler_error = ""
         self._start: tuple[float, int] | None = None
+
+    @property
+    def out_of_memory(self) -> bool:
+        return self._memory_error or self.status == _KILLED
+
+    @property
+    def reason(self) -> str:
+        return (self._compiler_error or self._error or f"exit status {self.status}")[:300]
 
     def __call__(self, line: str) -> None:
         if event := _EVENT.match(line):
@@ -38,11 +50,13 @@ class Watch:
             elif name == "refused":
                 self.refused = values[0]
             return
-        self.out_of_memory |= bool(_OUT_OF_MEMORY.search(line))
+        self._memory_error |= bool(_OUT_OF_MEMORY.search(line))
         if not self.unreachable and (download := _DOWNLOAD.search(line)):
-            self.unreachable = download[1]
-        if not self.first_error and line.lower().startswith("error: "):
-            self.first_error = line[len("error: ") :][:300]
+            self.unreachable, self.wrong_hash = download[1], "Checksum was" in line
+        if line.lower().startswith("error: "):
+            self._error = self._error or line[len("error: ") :]
+        elif _COMPILER_ERROR.match(line):
+            self._compiler_error = self._compiler_error or line
 
     def _count(self, files: int, all_files: int, work: int, all_work: int) -> None:
         """The rate is this run's own, so files that an earlier run compiled do not flatter it."""

@@ -18,6 +18,7 @@ class Command(Record, frozen=True):
     env: dict[str, str] = {}
     network: bool = False
     devices: tuple[str, ...] = ()
+    base_image: str = ""  # NAME@DIGEST of a Docker image that takes the root's place, all but /opt/toolchain
 
 
 class Engine(Protocol):

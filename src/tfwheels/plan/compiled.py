@@ -14,7 +14,7 @@ from tfwheels.settings import Settings
 from tfwheels.step import Step
 from tfwheels.target import Target
 
-_TOOLS = "bash binutils coreutils diffutils findutils gawk grep gzip libdeflate patch patchelf sed tar which xz"
+_TOOLS = "bash binutils coreutils diffutils findutils gawk grep gzip libdeflate patch patchelf perl sed tar which xz"
 _PYTHON = "/opt/toolchain/bin/python3"
 # Every question that any configure.py from 2.5 on asks for a CPU build. CC_OPT_FLAGS is unused, since it would reach
 # the build's own tools too.
@@ -55,6 +55,7 @@ def _offline(decided: Decided) -> Step:
         qemu=cpu.qemu_model(target.features),
         configure=_ANSWERS | {"TF_ENABLE_XLA": "0", "PYTHON_LIB_PATH": "/state/inputs/site"},
         dispatched=_dispatched(settings),
+        python=option.python,
     )
     labels = [f"offline-{option.tensorflow}", *[f"lean-{option.tensorflow}"] * (option.package != TFLITE)]
     files = driver_files(settings, job) | _scripts(settings, name) | patches(settings, "tensorflow", *labels)

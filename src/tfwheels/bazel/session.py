@@ -1,0 +1,80 @@
+"""Runs the driver's part in the image, recipes/bazel/main.py, and tells it how to use this machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tfwheels.bazel.job import Job, job_of
+from tfwheels.bazel.state import sources_id, toolchain_id
+from tfwheels.bazel.tables import Cost, cost_of
+from tfwheels.bazel.watch import Watch
+from tfwheels.data import Record, canonical_json
+from tfwheels.engine import Command, Runner
+from tfwheels.report import Progress
+from tfwheels.settings import Settings
+from tfwheels.step import Step
+
+_MAIN = ("/opt/toolchain/bin/python3", "-B", "/recipe/bazel/main.py")
+_QUIET = ("--color=no", "--curses=no", "--show_progress_rate_limit=30", "--noannounce_rc", "--verbose_failures")
+
+
+class Extras(Record, frozen=True):
+    """What one concern, such as a remote cache, adds to a run. None of it may change the wheel."""
+
+    flags: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    mounts: dict[str, Path] = {}
+    network: bool = False
+    emulator: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Session:
+    step: Step
+    command: Command
+    runner: Runner
+    log: Path
+    progress: Progress
+    state: Path
+
+    @property
+    def settings(self) -> Settings:
+        return self.runner.settings
+
+    @property
+    def work(self) -> Path:
+        return self.command.writable["/work"]
+
+    @cached_property
+    def job(self) -> Job:
+        return job_of(self.step)
+
+    @cached_property
+    def cost(self) -> Cost:
+        return cost_of(self.job.recipe, self.settings)
+
+    def run(self, phase: str, extras: Sequence[Extras] = ()) -> Watch:
+        # Bazel hashes an action's environment but not the compiler, so this keeps toolchains apart in any cache.
+        marks = [f"--{kind}action_env=TOOLCHAIN_ID={toolchain_id(self.step)}" for kind in ("", "host_")]
+        host = {
+            "sources": sources_id(self.step),
+            "startup": [f"--host_jvm_args=-Xmx{int(self.cost.server * 1024)}m"],
+            "flags": [*_QUIET, *marks, *(flag for extra in extras for flag in extra.flags)],
+            "emulator": [word for extra in extras for word in extra.emulator],
+        }
+        (self.work / "host.json").write_bytes(canonical_json(host))
+        command = replace(
+            self.command,
+            argv=(*_MAIN, phase),
+            mounts=self.command.mounts | {inside: path for extra in extras for inside, path in extra.mounts.items()},
+            writable=self.command.writable | {"/state": self.state},
+            env=self.command.env | {name: value for extra in extras for name, value in extra.env.items()},
+            network=any(extra.network for extra in extras),
+            base_image=self.step.base_image,
+        )
+        watch = Watch(self.progress)
+        watch.status = self.runner.run(self.step.image, command, self.log, watch)
+        return watch
