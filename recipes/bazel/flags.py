@@ -24,7 +24,9 @@ def compiles(aquery_json):
     for action in json.loads(aquery_json).get("actions", []):
         words = action["arguments"]
         pairs = zip(words, words[1:])
-        machine_flags = tuple(word for before, word in pairs if word.startswith("-m") and "-mllvm" not in (before, word))
+        machine_flags = tuple(
+            word for before, word in pairs if word.startswith("-m") and "-mllvm" not in (before, word)
+        )
         found.append(Compile(words[words.index("-c") + 1], words[words.index("-o") + 1], machine_flags))
     return found
 

@@ -23,7 +23,9 @@ from tfwheels.lock import Input
 from tfwheels.settings import Settings
 from tfwheels.step import digest
 
-_OTHER_WAYS = "Check the network and https_proxy. --tf-build=lean and --tf-build=reuse need only the package registries."
+_OTHER_WAYS = (
+    "Check the network and https_proxy. --tf-build=lean and --tf-build=reuse need only the package registries."
+)
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 _FROM_STORE = (
     "--repository_cache=/state/downloads",
@@ -111,7 +113,9 @@ def _failure(outcome: Watch, log: Path) -> Error:
         )
     if outcome.unreachable:
         return MachineLacks(f"Bazel cannot download {outcome.unreachable}.", _OTHER_WAYS, log=log)
-    return BuildFailed(f"Bazel failed while {outcome.phase}: {outcome.reason}", "Correct that, and run it again.", log=log)
+    return BuildFailed(
+        f"Bazel failed while {outcome.phase}: {outcome.reason}", "Correct that, and run it again.", log=log
+    )
 
 
 def _got(download: Download, session: Session) -> bool:

@@ -46,5 +46,6 @@ def _checked(name: str, settings: Settings) -> SplitResult:
     except ValueError:
         pass
     raise BadInput(
-        f"{flag} cannot be {redact(text)!r}.", f"Give a URL without spaces that starts with {':// or '.join(schemes)}://."
+        f"{flag} cannot be {redact(text)!r}.",
+        f"Give a URL without spaces that starts with {':// or '.join(schemes)}://.",
     )

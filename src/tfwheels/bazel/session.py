@@ -19,6 +19,7 @@ from tfwheels.step import Step
 
 _MAIN = ("/opt/toolchain/bin/python3", "-B", "/recipe/bazel/main.py")
 _QUIET = ("--color=no", "--curses=no", "--show_progress_rate_limit=30", "--noannounce_rc", "--verbose_failures")
+_KEEP_OUTPUTS = "--remote_download_outputs=all"  # Bazel 7 would leave in a cache what packaging and progress look for
 
 
 class Extras(Record, frozen=True):
@@ -62,7 +63,7 @@ class Session:
         host = {
             "sources": sources_id(self.step),
             "startup": [f"--host_jvm_args=-Xmx{int(self.cost.server * 1024)}m"],
-            "flags": [*_QUIET, *marks, *(flag for extra in extras for flag in extra.flags)],
+            "flags": [*_QUIET, _KEEP_OUTPUTS, *marks, *(flag for extra in extras for flag in extra.flags)],
             "emulator": [word for extra in extras for word in extra.emulator],
         }
         (self.work / "host.json").write_bytes(canonical_json(host))

@@ -1,6 +1,8 @@
 """The tables under recipes/ from which Bazel steps are made. A user's file of the same name replaces ours."""
 
-from typing import TypeVar
+from typing import Annotated, TypeVar
+
+from msgspec import Meta
 
 from tfwheels.bazel.job import Stage
 from tfwheels.data import Record, load
@@ -15,15 +17,18 @@ class Upstream(Record, frozen=True):
     url: str
     sha256: Sha256
 
-    def input(self, name: str, version: str) -> Input:
-        return Input("url", name, version, f"{name}-{self.url.rpartition('/')[2]}", self.sha256, urls=(self.url,))
-
 
 class Source(Record, frozen=True):
     folder: Name
     file: Input
     only: tuple[str, ...] = ()
     upstream: Upstream | None = None
+
+    def chosen(self, use_upstream: tuple[str, ...]) -> Input:
+        if not self.upstream or self.folder not in use_upstream:
+            return self.file
+        name, url = self.file.name, self.upstream.url
+        return Input("url", name, "upstream", f"{name}-{url.rpartition('/')[2]}", self.upstream.sha256, urls=(url,))
 
 
 class Offline(Record, frozen=True):
@@ -49,9 +54,11 @@ class Release(Record, frozen=True):
     """An entry of tensorflow-full/releases.toml."""
 
     sha256: Sha256
-    compiler: tuple[str, ...]
-    cuda_compiler: tuple[str, ...] = ()
+    compiler: Annotated[tuple[str, ...], Meta(min_length=1)]
+    bazel: str | None = None
     packages: tuple[str, ...] = ()
+    target: Name = "build_pip_package"
+    hermetic_cuda: tuple[str, str] | None = None
     flags: tuple[str, ...] = ()
 
 
@@ -59,11 +66,24 @@ class Releases(Record, frozen=True):
     """tensorflow-full/releases.toml."""
 
     tarball_url: str
-    bazel_urls: tuple[str, ...]
-    bazel: dict[str, Sha256]
-    cuda: dict[str, tuple[str, ...]]
-    hermetic_cuda: dict[str, dict[str, str]]
     tensorflow: dict[str, Release]
+    bazel_urls: tuple[str, ...] = ()
+    bazel: dict[str, Sha256] = {}
+
+    def release(self, version: str) -> Release:
+        if version not in self.tensorflow:
+            raise unknown("entry in recipes/tensorflow-full/releases.toml for", version, self.tensorflow)
+        return self.tensorflow[version]
+
+    def tarball(self, version: str) -> Input:
+        urls, sha256 = (self.tarball_url.replace("{version}", version),), self.release(version).sha256
+        return Input("url", "tensorflow", version, f"tensorflow-{version}.tar.gz", sha256, urls=urls)
+
+    def bazel_binary(self, version: str) -> Input | None:
+        if version not in self.bazel:
+            return None
+        urls = tuple(url.replace("{version}", version) for url in self.bazel_urls)
+        return Input("url", "bazel", version, f"bazel-{version}-linux-x86_64", self.bazel[version], urls=urls)
 
 
 class Cost(Record, frozen=True):

@@ -25,7 +25,7 @@ class Engine(Protocol):
     name: str
     user: tuple[int, int]  # the uid and gid inside that stand for the caller
 
-    def image(self, root: Path) -> str:
+    def image(self, root: Path, base_image: str = "") -> str:
         """Make the root ready to run, and give the engine's own identifier for it."""
 
     def run(self, root: Path, command: Command) -> Generator[bytes, None, int]:

@@ -8,14 +8,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.types import Mount
 from docker.utils.socket import frames_iter
+from msgspec.structs import replace
 from requests import RequestException
 
+import docker
 from tfwheels.data import SHIPPED
 from tfwheels.engine.command import HOSTNAME, Command
+from tfwheels.engine.environments import TOOLCHAIN
 from tfwheels.errors import MachineLacks
 from tfwheels.files import locked
 from tfwheels.report import Reporter
@@ -58,7 +60,9 @@ class Docker:
         rootless = any("rootless" in option for option in client.info().get("SecurityOptions") or ())
         self.user = (0, 0) if rootless else (os.getuid(), os.getgid())
 
-    def image(self, root: Path) -> str:
+    def image(self, root: Path, base_image: str = "") -> str:
+        if base_image:
+            return self._base(base_image)
         tag = f"{LABEL}:{root.name}"
         with _daemon_errors(), locked(root):
             try:
@@ -66,6 +70,14 @@ class Docker:
             except ImageNotFound:
                 with self.reporter.step("Build the Docker image"):
                     return self._build(root, tag)
+
+    def _base(self, reference: str) -> str:
+        """An image that came by `docker load` has no registry digest, so its ID may stand in for one."""
+        for name in (reference, reference.rpartition("@")[2]):
+            with _daemon_errors(), suppress(ImageNotFound):
+                return str(self.client.images.get(name).id)
+        remedy = "Check the name and the digest, then bring it here with `docker pull` or `docker load`."
+        raise MachineLacks(f"Docker does not have the image {reference}.", remedy)
 
     def _build(self, root: Path, tag: str) -> str:
         def shared(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -82,12 +94,15 @@ class Docker:
         return str(image.id)
 
     def run(self, root: Path, command: Command) -> Generator[bytes, None, int]:
-        api, image, status = self.client.api, self.image(root), command.writable["/tmp"] / ".status"
+        api, image, status = self.client.api, self.image(root, command.base_image), command.writable["/tmp"] / ".status"
+        if command.base_image:
+            command = replace(command, mounts=command.mounts | {TOOLCHAIN: root / TOOLCHAIN.lstrip("/")})
         status.unlink(missing_ok=True)
         with _daemon_errors():
             container = api.create_container(
                 image,
                 ["/bin/bash", "-c", _LIFELINE, "lifeline", *command.argv],
+                entrypoint=[],
                 stdin_open=True,
                 user="{}:{}".format(*self.user),
                 hostname=None if command.network else HOSTNAME,

@@ -13,6 +13,7 @@ from tfwheels.engine import environments
 from tfwheels.engine.command import HOSTNAME, Command, Engine
 from tfwheels.errors import MachineLacks
 from tfwheels.files import scratch
+from tfwheels.hold import hold
 from tfwheels.lock import Input
 from tfwheels.report import Reporter
 from tfwheels.settings import Settings
@@ -34,6 +35,7 @@ class Runner:
     """The engine is chosen on first use, so a build with nothing to do starts none."""
 
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        hold(settings.cache)
         self.settings, self.reporter = settings, reporter
 
     @cached_property
@@ -49,9 +51,9 @@ class Runner:
             )
         return sandbox.Sandbox(self.settings, self.reporter)
 
-    def prepare(self, image: Sequence[Input]) -> str:
+    def prepare(self, image: Sequence[Input], base_image: str = "") -> str:
         """Make the image ready, and give the engine's identifier for it."""
-        return self.engine.image(environments.root(image, self.settings, self.reporter))
+        return self.engine.image(environments.root(image, self.settings, self.reporter), base_image)
 
     def environment(self, name: str, packages: Sequence[Input]) -> dict[str, Path]:
         """The mount that puts these conda packages at /opt/<name>."""

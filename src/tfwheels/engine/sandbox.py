@@ -48,10 +48,13 @@ class Sandbox:
         result = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         return (result.stderr.strip() or f"exit status {result.returncode}") if result.returncode else ""
 
-    def image(self, root: Path) -> str:
+    def image(self, root: Path, base_image: str = "") -> str:
+        if base_image:
+            raise MachineLacks("--base-image needs Docker or Podman.", "Start one, and leave out --engine=sandbox.")
         return root.name
 
     def run(self, root: Path, command: Command) -> Generator[bytes, None, int]:
+        self.image(root, command.base_image)
         argv = [*self._start(), *_SYSTEM, "--ro-bind", f"{root}{TOOLCHAIN}", TOOLCHAIN]
         for link, target in ROOT_LINKS.items():
             argv += ["--symlink", target, f"/{link}"]
