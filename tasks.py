@@ -1,5 +1,6 @@
-"""Exposes the tasks to a plain `invoke` in this checkout."""
+"""The tasks, for `invoke` in a checkout."""
 
 from tfwheels.tasks import namespace
+from tfwheels.tasks.checkout import test
 
-__all__ = ["namespace"]
+namespace.add_task(test)

@@ -48,7 +48,10 @@ class Step(Record, frozen=True, omit_defaults=True):
 
     @property
     def wheel_version(self) -> str:
-        return self.version if self.driver == "as-is" else f"{self.version}+{self.label}.{self.key[:12]}"
+        """PEP 440 reads a part that has only digits as a number, so we drop its leading zeros too."""
+        prefix = self.key[:12]
+        part = int(prefix) if prefix.isdigit() else prefix
+        return self.version if self.driver == "as-is" else f"{self.version}+{self.label}.{part}"
 
     def downloads(self) -> Iterator[Input]:
         """Every file that running this step needs from the store."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfwheels.errors import BuildFailed, MachineLacks
 from tfwheels.fetch.store import fetch, stored
-from tfwheels.files import locked, remove, staged
+from tfwheels.files import link_or_copy, locked, remove, staged
 from tfwheels.lock import Input
 from tfwheels.report import Reporter
 from tfwheels.settings import Settings
@@ -32,6 +32,7 @@ def environment(packages: Sequence[Input], prefix: str, settings: Settings, repo
 def root(packages: Sequence[Input], settings: Settings, reporter: Reporter) -> Path:
     def make(folder: Path) -> None:
         _install(packages, folder / TOOLCHAIN.lstrip("/"), TOOLCHAIN, settings)
+        (folder / TOOLCHAIN.lstrip("/") / "bin/sh").symlink_to("bash")  # the package has no such link
         (folder / "usr").mkdir()
         for link, target in ROOT_LINKS.items():
             (folder / link).symlink_to(target)
@@ -64,7 +65,7 @@ def _install(packages: Sequence[Input], folder: Path, prefix: str, settings: Set
 
     async def install() -> None:
         for item in packages:
-            (scratch / item.filename).symlink_to(stored(item, settings))
+            link_or_copy(stored(item, settings), scratch / item.filename)
         records = [await rattler.RepoDataRecord.from_package_archive(scratch / item.filename) for item in packages]
         await rattler.install(
             records,

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import re
 import subprocess
+import tempfile
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
@@ -45,7 +47,9 @@ def _conda(need: Need, settings: Settings) -> Iterable[Input]:
     machine = {"__glibc": need.glibc, "__linux": "3.10", "__unix": "0", "__cuda": "12", "__archspec": "1"}
     virtual = [
         rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), "x86_64" if name == "__archspec" else "0"
+            rattler.PackageName(name),
+            rattler.Version(version),
+            rattler.BuildString("x86_64" if name == "__archspec" else "0"),
         )
         for name, version in machine.items()
     ]
@@ -65,7 +69,7 @@ def _conda(need: Need, settings: Settings) -> Iterable[Input]:
 
 def _libraries(records: list[rattler.RepoDataRecord], need: Need) -> Iterable[rattler.RepoDataRecord]:
     def names(specs: Iterable[str]) -> list[str]:
-        return [spec.replace("=", " ").split()[0] for spec in specs]
+        return [re.split(r"[ =<>]", spec)[0] for spec in specs]
 
     by_name = {record.name.normalized: record for record in records}
     native = {name for name, record in by_name.items() if "python" not in {name, *names(record.depends)}}
@@ -85,10 +89,13 @@ def _wheels(need: Need, settings: Settings) -> Iterable[Input]:
     argv = [uv.find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-config", "--no-python-downloads"]
     argv += ["--format=pylock.toml", "--only-binary=:all:", f"--cache-dir={settings.cache / 'repodata' / 'uv'}"]
     argv += [f"--python-version={need.python}", f"--python-platform={platform}"]
-    result = subprocess.run(argv, input="\n".join(need.specs), capture_output=True, text=True, env=environment)
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as overrides:
+        print(*(f"{name}; sys_platform == 'none'" for name in need.without), sep="\n", file=overrides, flush=True)
+        argv.append(f"--overrides={overrides.name}")
+        result = subprocess.run(argv, input="\n".join(need.specs), capture_output=True, text=True, env=environment)
     if result.returncode:
         raise (_unsolvable if "No solution" in result.stderr else _unreachable)(need, result.stderr.strip())
-    ranks = {tag: rank for rank, tag in enumerate(_tags(need.python, need.glibc))}
+    ranks = {tag: rank for rank, tag in enumerate(wheel_tags(need.python, need.glibc))}
     for package in msgspec.toml.decode(result.stdout)["packages"]:
         wheels: dict[str, Any] = {unquote(wheel["url"].rpartition("/")[2]): wheel for wheel in package["wheels"]}
         best = min(wheels, key=lambda name: min(ranks.get(tag, len(ranks)) for tag in parse_wheel_filename(name)[3]))
@@ -96,7 +103,7 @@ def _wheels(need: Need, settings: Settings) -> Iterable[Input]:
         yield Input("pypi", package["name"], package["version"], best, sha256, size)
 
 
-def _tags(python: str, glibc: str) -> list[tags.Tag]:
+def wheel_tags(python: str, glibc: str) -> list[tags.Tag]:
     """Best first. Old platform names lead, since pip 20.0 knows no others."""
     platforms = ["manylinux2014_x86_64", "manylinux2010_x86_64", "manylinux1_x86_64"]
     platforms += [f"manylinux_2_{minor}_x86_64" for minor in range(version_key(glibc)[1], 4, -1)]

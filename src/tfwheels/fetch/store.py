@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfwheels.errors import MachineLacks
+from tfwheels.hold import hold
 from tfwheels.lock import Input
 from tfwheels.report import Reporter
 from tfwheels.settings import Settings
@@ -15,6 +16,7 @@ def stored(item: Input, settings: Settings) -> Path:
 
 def fetch(items: Iterable[Input], settings: Settings, reporter: Reporter) -> None:
     """Make sure that the store holds these files."""
+    hold(settings.cache)
     missing = list({item.sha256: item for item in items if not stored(item, settings).exists()}.values())
     if not missing:
         return

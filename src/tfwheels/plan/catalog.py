@@ -35,6 +35,7 @@ class Stack(Record, frozen=True):
     official_needs: tuple[str, ...] = ("avx",)
     glibc: Version = "2.17"
     requires: tuple[str, ...] = ()
+    sdists: dict[str, Version] = {}
     cuda_extra: str | None = None
     lowest_gpu: Version = "3.5"
     conda: tuple[CondaBuild, ...] = ()

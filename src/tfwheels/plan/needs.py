@@ -4,6 +4,7 @@ from tfwheels.lock import Need
 from tfwheels.plan.catalog import Catalog
 from tfwheels.plan.options import TFLITE, Option
 from tfwheels.target import Target
+from tfwheels.text import version_key
 
 _TOOLS = "bash coreutils sed grep tar gzip make patch cmake<4 patchelf libdeflate pip setuptools<80 wheel".split()  # noqa: SIM905
 _HOROVOD_REQUIRES = ("cloudpickle", "psutil", "pyyaml", "packaging")
@@ -28,7 +29,7 @@ def toolchain(option: Option, target: Target) -> Need:
 
 
 def mpi(specs: tuple[str, ...], target: Target) -> Need:
-    return Need(_name(target, specs[0].split("=")[0]), "conda", specs, glibc=target.glibc)
+    return Need(_name(target, specs[0].split()[0]), "conda", specs, glibc=target.glibc)
 
 
 def cuda_toolkit(version: str, specs: tuple[str, ...], target: Target) -> Need:
@@ -40,14 +41,14 @@ def conda_tensorflow(option: Option, target: Target) -> Need:
     return Need(
         _name(target, "conda-tensorflow", option.tensorflow, _python_tag(option), option.cuda and f"cuda{option.cuda}"),
         "conda-libraries",
-        (f"tensorflow-base={option.tensorflow}={flavour}{_python_tag(option)}*",),
+        (f"tensorflow-base =={option.tensorflow} {flavour}{_python_tag(option)}*",),
         glibc=target.glibc,
         without=_CONDA_CUDA if option.cuda else (),
     )
 
 
-def horovod_source(version: str) -> Need:
-    return Need(f"horovod-{version}", "sdists", (f"horovod=={version}",))
+def source(name: str, version: str) -> Need:
+    return Need(f"{name}-{version}", "sdists", (f"{name}=={version}",))
 
 
 def official_name(option: Option) -> str:
@@ -66,5 +67,7 @@ def runtime(option: Option, target: Target, catalog: Catalog) -> Need:
     specs += [*stack.requires, *_HOROVOD_REQUIRES]
     if option.cuda and not extra:
         specs += catalog.cuda[option.cuda].libraries
+    if version_key(option.python) < (3, 10):  # such a system may have pip 20.0, which knows no manylinux_2_N wheel
+        specs.append("pip")
     name = _name(target, "wheels", option.tensorflow, tag, option.cuda and f"cuda{option.cuda}")
-    return Need(name, "wheels", tuple(specs), option.python, target.glibc)
+    return Need(name, "wheels", tuple(specs), option.python, target.glibc, tuple(stack.sdists))

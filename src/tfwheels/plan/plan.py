@@ -70,7 +70,10 @@ def make_plan(request: Request, settings: Settings, reporter: Reporter, locks: L
     decided = steps.Decided(request, target, option, catalog, locks or Locks(settings, reporter), settings)
 
     first = {"official": steps.official_tensorflow, "conda": steps.repacked_tensorflow}
-    tensorflow = first.get(option.way, compiled_tensorflow)(decided)
+    wheels = [first.get(option.way, compiled_tensorflow)(decided)]
+    wheels += [steps.python_package(decided, *package) for package in option.stack.sdists.items()]
+    if option.horovod:
+        wheels.append(steps.horovod(decided, option.horovod, *wheels))
     tested = any(not option.horovod or run.mpi == target.mpi for run in option.past_runs(catalog))
     pins = explain.pins(decided, found)
     return Plan(
@@ -81,7 +84,7 @@ def make_plan(request: Request, settings: Settings, reporter: Reporter, locks: L
         pins={name: version for name, (version, _) in pins.items()},
         reasons={name: reason for name, (_, reason) in pins.items()},
         advice=tuple(explain.advice(decided, chooser, tested)),
-        steps=(tensorflow, steps.horovod(decided, option.horovod, tensorflow)) if option.horovod else (tensorflow,),
+        steps=tuple(wheels),
         dependencies=decided.dependencies,
         trial=_trial(decided),
         cuobjdump=decided.locks.files(needs.CUOBJDUMP) if option.cuda else (),

@@ -71,7 +71,20 @@ def repacked_tensorflow(decided: Decided) -> Step:
     )
 
 
-def horovod(decided: Decided, version: str, tensorflow: Step) -> Step:
+def python_package(decided: Decided, name: str, version: str) -> Step:
+    """A dependency of which PyPI has no wheel."""
+    return Step(
+        name,
+        version,
+        "compiled",
+        label="any",
+        image=decided.toolchain,
+        inputs=decided.locks.files(needs.source(name, version)),
+        files=recipe_files(decided.settings, "common", "python-package"),
+    )
+
+
+def horovod(decided: Decided, version: str, tensorflow: Step, *others: Step) -> Step:
     option, target = decided.option, decided.target
     environments = decided.mpi(decided.catalog.mpi[target.mpi].compile)
     env = {"TARGET_CFLAGS": " ".join(target.cflags), "REQUIRES": f"{tensorflow.package}=={tensorflow.wheel_version}"}
@@ -85,8 +98,8 @@ def horovod(decided: Decided, version: str, tensorflow: Step) -> Step:
         label=decided.label,
         image=decided.toolchain,
         environments=environments,
-        inputs=(*decided.locks.files(needs.horovod_source(version)), *decided.dependencies),
-        wheels=(tensorflow,),
+        inputs=(*decided.locks.files(needs.source("horovod", version)), *decided.dependencies),
+        wheels=(tensorflow, *others),
         files=recipe_files(decided.settings, "common", "horovod") | patches(decided.settings, "horovod", version),
         env=env,
     )

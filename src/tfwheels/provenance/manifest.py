@@ -21,6 +21,7 @@ from tfwheels.files import sha256_of
 from tfwheels.lock import Input, Sha256
 from tfwheels.report import Check
 from tfwheels.step import Step
+from tfwheels.text import MIB, read_text
 
 SUFFIX = ".intoto.json"
 WheelName = Annotated[str, Meta(pattern=r"^\w[\w.+!-]*\.whl\Z")]
@@ -167,3 +168,7 @@ def parse_manifest(data: bytes | str, source: object) -> Manifest:
             f"{source} is not a manifest that this tfwheels can read: {error}.",
             f"Name a *{SUFFIX} file from a wheelhouse's manifests/ folder, or upgrade tfwheels.",
         ) from error
+
+
+def read_manifest(path: Path) -> Manifest:
+    return parse_manifest(read_text(path, 64 * MIB), path)

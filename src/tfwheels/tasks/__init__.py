@@ -9,7 +9,7 @@ namespace = Collection(
     *{
         value.name: value
         for module in pkgutil.iter_modules(__path__)
-        if module.name != "program"
+        if module.name not in ("program", "checkout")
         for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
         if isinstance(value, Task)
     }.values()

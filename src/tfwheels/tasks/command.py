@@ -3,13 +3,15 @@
 import errno
 import inspect
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from inspect import Parameter
+from itertools import pairwise
 from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
-from invoke import Context, Exit, Task
+from invoke import Argument, Context, Exit, Task
 
 from tfwheels.data import Record
 from tfwheels.errors import Error, MachineLacks
@@ -19,6 +21,24 @@ from tfwheels.tasks.terminal import Terminal
 Json = Annotated[bool, doc("Print one JSON document and nothing else.")]
 
 _INTERRUPTED = 130
+
+
+class _Task(Task[Any]):
+    """Invoke never fills an optional positional, and gives a required one even `--help`. So look ahead for a word."""
+
+    def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        arguments = super().get_arguments(ignore_unknown_help)
+        takes_value = {f"--{argument.name}" for argument in arguments if argument.takes_value}
+        words = sys.argv[sys.argv.index(self.name) :] if self.name in sys.argv else []
+        bare = sum(
+            (word == "-" or not word.startswith("-")) and before not in takes_value for before, word in pairwise(words)
+        )
+        for number, argument in enumerate(argument for argument in arguments if argument.positional):
+            if number < bare:
+                argument.default = None
+            elif {"--help", "-h"} & set(words):
+                argument.positional = False
+        return arguments
 
 
 def command(
@@ -47,7 +67,7 @@ def command(
         body.__signature__ = inspect.Signature([first, *map(_untyped, flags.values())])  # type: ignore[attr-defined]
         body.__name__ = name or function.__name__
         body.__doc__ = f"{inspect.getdoc(function)}\n\nExample: {example}"
-        return Task(
+        return _Task(
             body,
             help={key: get_args(flag.annotation)[-1].description for key, flag in flags.items()},
             positional=[key for key, flag in flags.items() if flag.default is Parameter.empty or key in positional],
@@ -119,6 +139,11 @@ def _exit_codes(terminal: Terminal) -> Iterator[None]:
         terminal.note(error.problem, "error: ", "bold red")
         terminal.note(error.remedy)
         if error.log:
+            from tfwheels.diagnose import diagnose
+            from tfwheels.tasks.diagnose import show
+
+            with suppress(Error, OSError):
+                show(diagnose(error.log), terminal, after_failure=True)
             terminal.note(f"The full log is {error.log}")
         raise Exit(code=error.exit_code) from None
 

@@ -1,0 +1,8 @@
+#!/bin/bash
+# What Horovod's setup.py runs as CMake. Building the one target leaves out the unused copies of Gloo.
+if [[ $1 == --build ]]; then exec cmake --build . --target tensorflow; fi
+exec cmake "$@" -Wno-dev -Wno-deprecated \
+    -DCMAKE_AR="$AR" -DCMAKE_RANLIB="$RANLIB" -DCMAKE_SKIP_RPATH=ON -DMPI_CXX_SKIP_MPICXX=ON \
+    -DCMAKE_CXX_FLAGS_RELWITHDEBINFO="-O2 -DNDEBUG -w -ffile-prefix-map=/work/=" \
+    -DCMAKE_CUDA_FLAGS_RELWITHDEBINFO="-O2 -DNDEBUG" \
+    -DCMAKE_PROJECT_horovod_INCLUDE=/recipe/unity.cmake

@@ -1,0 +1,1 @@
+"""Installs a wheelhouse afresh and runs it on the target's CPU, real or emulated."""
