@@ -35,8 +35,8 @@ def local_cpu_flags() -> frozenset[str]:
 
 
 @cache
-def this_machine(*, quick: bool = True) -> Machine:
-    answer = run_script("localhost", probe_script(quick=quick), 4 * PROBE_TIMEOUT)
+def this_machine(*, quick: bool = True, launcher: str | None = None) -> Machine:
+    answer = run_script("localhost", probe_script(quick=quick, launcher=launcher), 4 * PROBE_TIMEOUT)
     if failure := failure_of(answer):
         raise MachineLacks(f"Cannot examine this machine: {failure}.", "Name a target with --target instead.")
     return machine_from(os.uname().nodename, answer.output)

@@ -1,0 +1,189 @@
+"""`check-cluster` across two hosts in network namespaces, with real sshd, pip, Open MPI and MPICH."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from lab import lab_is_possible, two_hosts
+from support import wait_until
+
+from tfwheels.data import pretty_json
+from tfwheels.target import Target
+from tfwheels.wheelhouse import Variant, Wheel
+
+pytestmark = pytest.mark.skipif(
+    not (lab_is_possible() and shutil.which("mpicc.openmpi") and shutil.which("mpirun.mpich")),
+    reason="needs root, network namespaces, sshd, and Debian's Open MPI and MPICH",
+)
+CORE_2 = Path(__file__).parents[1] / "unit/machine/cpus/core2-q9550.cpuinfo"
+COLLECTIVES = {"broadcast", "broadcast-in-graph", "sum", "min", "max", "product", "all-to-all"}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with two_hosts(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+    shutil.rmtree(lab.folder)
+
+
+@pytest.fixture(scope="module")
+def faulty(lab):
+    """The --launcher flag that injects one of the faults in faults.c."""
+    source, library = Path(__file__).with_name("faults.c"), lab.folder / "faults.so"
+    subprocess.run(["mpicc.openmpi", "-shared", "-fPIC", "-o", library, source], check=True)
+    return lambda fault: f"--launcher=mpirun -x LD_PRELOAD={library} -x FAULT={fault}"
+
+
+class Report(dict):
+    def having(self, status):
+        return {check["name"]: check["detail"] for check in self["checks"] if check["status"] == status}
+
+
+def check(lab, *flags, hosts="node1,node2", **variables):
+    result = lab.tfwheels("check-cluster", f"--hosts={hosts}", "--json", *flags, **variables)
+    assert result.stdout, result.stderr
+    report = Report(json.loads(result.stdout))
+    assert result.returncode == bool(report.having("failed")), result.stderr
+    return report
+
+
+@contextmanager
+def changed(lab, host, change, undo):
+    lab.run(host, "sh", "-c", change)
+    try:
+        yield
+    finally:
+        lab.run(host, "sh", "-c", undo)
+
+
+def assert_no_rank_is_left(lab):
+    for host in lab.pids:
+        wait_until(lambda host=host: "zlib.decompress" not in lab.run(host, "ps", "-eww", "-o", "args").stdout, 30)
+
+
+def small_wheelhouse(lab, name, features=("pni",), version="1.0"):
+    """A wheelhouse of one tiny wheel, for the nodes' own Python."""
+    folder, filename = lab.folder / f"{name}-{version}", f"tiny-{version}-py3-none-any.whl"
+    folder.mkdir()
+    with zipfile.ZipFile(folder / filename, "w") as wheel:
+        wheel.writestr("tiny.py", "")
+        wheel.writestr(f"tiny-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n")
+        wheel.writestr(f"tiny-{version}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"tiny-{version}.dist-info/RECORD", "")
+    python = lab.run("node1", "python3", "-c", "import sys; print(*sys.version_info[:2], sep='.')").stdout.strip()
+    wheels = (Wheel(filename, "tiny", version, hashlib.sha256((folder / filename).read_bytes()).hexdigest()),)
+    variant = Variant(1, name, Target(name, frozenset(features), python=python), "reuse", wheels)
+    (folder / "variant.json").write_bytes(pretty_json(variant))
+    (folder / "requirements.txt").write_text(variant.requirements())
+    return folder
+
+
+def test_a_sound_cluster_passes_with_the_real_wheels(lab, wheelhouse):
+    report = check(lab, f"--wheelhouse={wheelhouse}", "--install")
+    assert (report.having("failed"), report.having("not-run")) == ({}, {})
+    assert report.having("passed").keys() >= {"install", "wheels", "world", "integrity", "horovod", *COLLECTIVES}
+    assert {tuple(link["hosts"]) for link in report["links"]} == {("node1", "node2"), ("node2", "node1")}
+    assert all(link["bytes_per_second"] > 0 for link in report["links"])
+
+
+def test_every_collective_catches_one_wrong_value(lab, wheelhouse, faulty):
+    failed = check(lab, f"--wheelhouse={wheelhouse}", "--install", faulty("collectives")).having("failed")
+    assert failed.keys() == COLLECTIVES
+    assert all("rank 1 on node2 got" in detail and "at offset 7" in detail for detail in failed.values())
+
+
+def test_a_truncated_message_is_traced_to_its_hosts_and_offset(lab, faulty):
+    report = check(lab, faulty("truncate"))
+    assert report.having("failed").keys() == {"integrity"}
+    detail = report.having("failed")["integrity"]
+    assert "from rank 1 on node2 to rank 0 on node1" in detail and "offset 4 of 10,000,000" in detail
+    assert "OMPI_MCA_btl=self,tcp" in detail
+    assert {link["sender"]: link["damaged"] for link in report["links"]} == {0: 0, 1: 10}
+
+
+def test_one_stale_value_in_a_reused_buffer_is_caught(lab, faulty):
+    detail = check(lab, faulty("stale")).having("failed")["integrity"]
+    assert "(round 2, reused buffer), is wrong from offset 9999999" in detail
+
+
+@pytest.mark.parametrize(
+    ("fault", "told"),
+    [
+        ("hang", "rank 1 on node2 while sending to rank 0"),
+        ("freeze", "Stopped answering: rank 1 on node2 while sending to rank 0."),
+    ],
+)
+def test_a_hang_ends_in_a_timeout_that_names_the_rank(fault, told, lab, faulty):
+    detail = check(lab, faulty(fault), "--timeout=10").having("failed")["integrity"]
+    assert told in detail and "Timed out after 10 s" in detail
+    assert_no_rank_is_left(lab)
+
+
+def test_a_rank_that_dies_is_named_and_the_log_is_kept(lab, faulty):
+    report = check(lab, faulty("die"))
+    assert "rank 1 on node2" in report.having("failed")["integrity"]
+    assert "signal 9" in Path(report["log"]).read_text()
+
+
+def test_a_launcher_from_another_mpi(lab, tmp_path):
+    (tmp_path / "mpirun").symlink_to(shutil.which("mpirun.mpich"))
+    (tmp_path / "hydra_pmi_proxy").symlink_to(shutil.which("hydra_pmi_proxy"))
+    report = check(lab, hosts="node2:2", PATH=f"{tmp_path}:{lab.path}")
+    detail = report.having("failed")["world"]
+    assert "see a world of 1, not 2" in detail and "mpirun (MPICH" in detail and "libmpi.so.40" in detail
+    assert "integrity" in report.having("not-run")
+
+
+def test_a_dead_node_does_not_hide_the_rest(lab):
+    with changed(lab, "node2", "ip link set eth0 down", "ip link set eth0 up"):
+        report = check(lab)
+    lab.run("node1", "ip", "neighbour", "flush", "all")
+    assert report.having("failed").keys() == {"ssh"}
+    assert "Cannot reach node2" in report.having("failed")["ssh"]
+    assert report.having("passed")["world"] == "2 distinct ranks on node1."
+
+
+def test_a_rank_table_under_mpich(lab, tmp_path):
+    servers = [
+        {"server_id": "192.0.2.2", "device": [{"device_id": "4", "rank_id": "1"}]},
+        {"server_id": "192.0.2.1", "device": [{"device_id": "0", "rank_id": "0"}]},
+    ]
+    (tmp_path / "table.json").write_text(json.dumps({"server_count": "2", "server_list": servers}))
+    report = check(lab, "--launcher=mpirun.mpich", hosts=tmp_path / "table.json")
+    assert report.having("passed").keys() >= {"world", "rank-table", "integrity"}, report
+    assert "not exercised" in report.having("not-run")["hccl"]
+    second = report["ranks"][1]
+    assert (second["RANK_ID"], second["RANK_SIZE"], second["ASCEND_DEVICE_ID"]) == ("1", "2", "4")
+    assert json.loads(lab.run("node2", "cat", second["RANK_TABLE_FILE"]).stdout)["server_list"] == servers
+
+
+def test_install_refuses_a_node_that_the_wheels_do_not_fit(lab):
+    flags = (f"--wheelhouse={small_wheelhouse(lab, 'sse4', ['popcnt'])}", "--launcher=absent")
+    with changed(lab, "node2", f"mount --bind {CORE_2} /proc/cpuinfo", "umount /proc/cpuinfo"):
+        failed = check(lab, *flags, "--install").having("failed")
+    assert failed["install"] == "Installed into ~/venvs/sse4 on node1. Not on node2: it has no POPCNT."
+    assert "no POPCNT on node2" in failed["cpu"]
+    assert "no virtual environment at ~/venvs/sse4 on node2" in failed["wheels"]
+    assert not (lab.folder / "node2/venvs/sse4").exists()
+
+    newer = f"--wheelhouse={small_wheelhouse(lab, 'sse4', version='2.0')}"
+    assert "tiny 1.0 on node1, where the wheelhouse has 2.0" in check(lab, newer, flags[1]).having("failed")["wheels"]
+
+
+def test_nodes_that_share_a_disk_get_one_install(lab):
+    flags = (f"--wheelhouse={small_wheelhouse(lab, 'shared')}", f"--venv={lab.folder}/it's shared", "--launcher=absent")
+    passed = check(lab, *flags, "--install").having("passed")
+    assert passed["install"].endswith(" on node1.") and "wheels" in passed
+    assert "already" in check(lab, *flags, "--install").having("passed")["install"]
+
+
+def test_install_leaves_a_folder_of_the_users_alone(lab):
+    before = sorted((lab.folder / "node2/.ssh").iterdir())
+    flags = (f"--wheelhouse={small_wheelhouse(lab, 'careful')}", "--venv=~/.ssh", "--install")
+    assert "is not a virtual environment" in check(lab, *flags, hosts="node2").having("failed")["install"]
+    assert sorted((lab.folder / "node2/.ssh").iterdir()) == before
