@@ -1,14 +1,16 @@
 """Reads every binary, then holds each against the target and against the others."""
 
-import shutil
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import cache, partial
 from pathlib import Path
 
 from tfwheels.audit import choice, gpu, linking, openmp, wheel
 from tfwheels.audit.binary import Binary, read, read_all
+from tfwheels.audit.emulation import Emulator, Trial
 from tfwheels.audit.result import Audit, FileReport, Finding, Need, verdict
-from tfwheels.audit.sources import Source, contents, wheels_in
+from tfwheels.audit.sources import Source, close_wheels, contents, wheels_in
+from tfwheels.audit.twins import STANDS_IN
 from tfwheels.report import Progress
 from tfwheels.target import Target
 from tfwheels.text import MIB
@@ -24,14 +26,31 @@ def audit(
     beside: Sequence[Path] = (),
     jobs: int | None = None,
     cuobjdump: Path | None = None,
+    emulator: Emulator | None = None,
     progress: Progress = _SILENT,
 ) -> Audit:
-    """Audit wheels, libraries and folders. Those `beside` them supply libraries, and are not themselves judged."""
+    """Audit wheels, libraries and folders. Those `beside` them supply libraries, and are not themselves judged.
+
+    With an `emulator`, a file whose instruction sets are unclear is imported on the target's CPU.
+    """
+    with ExitStack() as stack:
+        stack.callback(close_wheels)
+        trial = stack.enter_context(closing(Trial(emulator, [*paths, *beside], target))) if emulator else None
+        return _audit(
+            paths, beside, target, trial, partial(read_all, jobs=jobs, cuobjdump=cuobjdump, progress=progress)
+        )
+
+
+def _audit(
+    paths: Sequence[Path],
+    beside: Sequence[Path],
+    target: Target,
+    trial: Trial | None,
+    read_binaries: Callable[[list[Source]], list[Binary]],
+) -> Audit:
     ours = [contents(path) for path in paths]
     theirs = [contents(path, by_name=True) for path in beside if path not in paths]
-    if not cuobjdump and (found := shutil.which("cuobjdump")):
-        cuobjdump = Path(found)
-    binaries = read_all([source for part in ours for source in part.binaries], jobs, cuobjdump, progress)
+    binaries = read_binaries([source for part in ours for source in part.binaries])
     wheels = [file for path in paths for file in wheels_in(path)]
     shown = {wheel.project(file) for path in (*paths, *beside) for file in wheels_in(path)}
     setting = _Setting(
@@ -41,11 +60,11 @@ def audit(
         frozenset[str]().union(*(part.names for part in ours + theirs), *(binary.names for binary in binaries)),
         {file: [] if beside else sorted(set(wheel.dependencies(file)) - shown) for file in wheels},
     )
-    reports = [setting.report(binary) for binary in binaries]
+    reports = {binary.source: setting.report(binary, trial) for binary in binaries}
     in_use = [name for binary in binaries for name in binary.needed] + [source.name for source in setting.beside]
     findings = [
         *(finding for file in wheels for finding in wheel.tag_findings(file, target)),
-        *(finding for _, findings in reports for finding in findings),
+        *(finding for source in sorted(reports, key=lambda source: -source.size) for finding in reports[source][1]),
         *openmp.findings(openmp.runtimes(in_use)),
     ]
     if not binaries:
@@ -54,7 +73,9 @@ def audit(
     def said(fits: bool | None) -> tuple[str, ...]:
         return tuple(dict.fromkeys(finding.text for finding in findings if finding.fits is fits))
 
-    return Audit(verdict(findings), tuple(report for report, _ in reports), said(False), said(None), said(True))
+    return Audit(
+        verdict(findings), tuple(report for report, _ in reports.values()), said(False), said(None), said(True)
+    )
 
 
 class _Setting:
@@ -71,13 +92,16 @@ class _Setting:
         self.target, self.binaries, self.beside, self.bundled, self.unseen = target, binaries, beside, bundled, unseen
         self._symbols_of = cache(lambda source: read(source, disassemble=False))
 
-    def report(self, binary: Binary) -> tuple[FileReport, list[Finding]]:
+    def report(self, binary: Binary, trial: Trial | None) -> tuple[FileReport, list[Finding]]:
         source, target = binary.source, self.target
         evidence = choice.evidence(binary, self.binaries)
+        tried = None
+        if trial and choice.is_in_doubt(evidence, target):
+            tried = trial.load(binary, through_package=any(item.reason.endswith(STANDS_IN) for item in evidence))
         floors, missing = linking.floors(binary, self.bundled), linking.missing(binary, self.bundled, target)
         findings = [
             *self._machine_findings(binary),
-            *choice.findings(binary, evidence, target),
+            *choice.findings(binary, evidence, target, tried),
             *linking.floor_findings(binary, floors, target),
             *linking.missing_findings(binary, missing, self.unseen.get(source.location, []), target),
             *(finding for library in self._linked(binary) for finding in linking.abi_findings(binary, library)),
@@ -101,7 +125,8 @@ class _Setting:
             missing=tuple(missing),
             cxx_abi=linking.cxx_abi(binary),
             openmp=tuple(openmp.runtimes(binary.needed)),
-            gpu_code=binary.gpu_code or (),
+            gpu_code=binary.gpu_code,
+            emulated=tried.status if tried else None,
         )
         return report, findings
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tfwheels.audit import gpu
 from tfwheels.audit.elf import DAMAGE, Elf
+from tfwheels.audit.entries import MODULE
 from tfwheels.audit.sources import Source
 from tfwheels.audit.usage import Usage, usage
 from tfwheels.data import Record
@@ -23,8 +24,6 @@ _MOST_WORKERS = 4  # the largest library sets the time beyond this, and more wou
 
 
 class Binary(Record, frozen=True):
-    """`gpu_code` is None for a file that has device code when there is no cuobjdump to list it."""
-
     source: Source
     machine: str
     soname: str | None = None
@@ -34,12 +33,17 @@ class Binary(Record, frozen=True):
     imports: frozenset[str] = frozenset()
     exports: frozenset[str] = frozenset()
     usage: Usage = Usage(False, ())
-    gpu_code: tuple[str, ...] | None = ()
+    gpu_code: tuple[str, ...] = ()
 
     @property
     def names(self) -> set[str]:
         """The names by which other files can link to it."""
         return {self.source.name, self.soname or self.source.name}
+
+    @property
+    def modules(self) -> list[str]:
+        """The Python modules that it holds."""
+        return sorted(name.removeprefix(MODULE) for name in self.exports if name.startswith(MODULE))
 
 
 def read(source: Source, *, disassemble: bool = True, cuobjdump: Path | None = None) -> Binary | None:
@@ -61,7 +65,7 @@ def read(source: Source, *, disassemble: bool = True, cuobjdump: Path | None = N
                 elf.imports,
                 frozenset(elf.exports),
                 usage(elf) if disassemble else Usage(False, ()),
-                gpu.device_code(file, source, cuobjdump) if disassemble and gpu.SECTION in elf.sections else (),
+                gpu.device_code(elf, file, source, cuobjdump) if disassemble else (),
             )
         except DAMAGE as error:
             raise BadInput(f"{source.title} is a damaged ELF file: {error}.", "Download or build it again.") from error

@@ -46,7 +46,7 @@ class Elf:
         self._loads = [(s["p_vaddr"], s["p_offset"], s["p_filesz"]) for s in self._of_type("PT_LOAD")]
         if any(offset + size > len(self.data) for _, offset, size in self._loads):
             raise ELFError("it is cut short")
-        self.sections = {section.name: section for section in self._file.iter_sections()}
+        self.sections: dict[str, Any] = {section.name: section for section in self._file.iter_sections()}
         self._dynamic = next(self._of_type("PT_DYNAMIC"), None)
         tags = list(self._dynamic.iter_tags()) if self._dynamic else []
         self._tags: dict[str, int] = {tag["d_tag"]: tag["d_val"] for tag in tags}
@@ -64,6 +64,10 @@ class Elf:
             if start <= address < start + length:
                 return self.data[offset + address - start : offset + min(address - start + size, length)]
         return b""
+
+    def release(self) -> None:
+        """Give back the memory of what has been read. It is read again if it is needed."""
+        self.data.madvise(mmap.MADV_DONTNEED)
 
     def _table(self, address_tag: str, size_tag: str) -> bytes:
         return self.read(self._tags.get(address_tag, 0), self._tags.get(size_tag, 0))
@@ -135,6 +139,9 @@ class Elf:
     def holds_code(self, address: int) -> bool:
         return any(address in part for part, _ in self.code)
 
+    def starts_function(self, address: int) -> bool:
+        return self.holds_code(address) and self.function_at(address).start == address
+
     def function_at(self, address: int) -> range:
         """The function around an address of code, with whatever lies between it and the next."""
         index = bisect_right(self.boundaries, address)
@@ -145,8 +152,8 @@ class Elf:
         found = {address: name for name, address in self.exports.items() if address in addresses}
         if addresses - found.keys() and (table := self.sections.get(".symtab")):
             for name, info, _, address in _SYMBOL.iter_unpack(table.data()):
-                if address in addresses and info & 15 == _FUNCTION:
-                    found.setdefault(address, table.stringtable.get_string(name))
+                if address in addresses and info & 15 == _FUNCTION and address not in found:
+                    found[address] = table.stringtable.get_string(name)
         return found
 
     def _relocations(self) -> Iterator[tuple[int, int, int, int]]:

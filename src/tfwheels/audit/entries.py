@@ -33,13 +33,13 @@ def _module_table(elf: Elf, field: int, row_size: int) -> Iterator[int]:
 
 
 def at_load(elf: Elf) -> list[int]:
-    found = (*_modules(elf), *_module_table(elf, _SLOTS, _SLOT_ROW), *elf.initialisers())
-    return list(filter(elf.holds_code, found))
+    slots = filter(elf.starts_function, _module_table(elf, _SLOTS, _SLOT_ROW))
+    return [*_modules(elf), *slots, *filter(elf.holds_code, elf.initialisers())]
 
 
 def methods(elf: Elf) -> list[int]:
     """The functions of a Python module."""
-    return list(filter(elf.holds_code, _module_table(elf, _METHODS, _METHOD_ROW)))
+    return list(filter(elf.starts_function, _module_table(elf, _METHODS, _METHOD_ROW)))
 
 
 def with_callees(elf: Elf, starts: list[int]) -> list[range]:

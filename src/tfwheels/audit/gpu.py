@@ -1,36 +1,62 @@
-"""CUDA device code, as NVIDIA's cuobjdump lists it."""
+"""CUDA device code, as NVIDIA's cuobjdump lists it or, on a machine without that, as its headers say."""
 
 import re
+import shutil
+import struct
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from tfwheels.audit.elf import Elf
 from tfwheels.audit.result import Finding
 from tfwheels.audit.sources import Source
 from tfwheels.errors import BadInput
 from tfwheels.target import Target
 from tfwheels.text import version_key
 
-SECTION = ".nv_fatbin"
-
+_SECTION = ".nv_fatbin"
 _LISTED = re.compile(r"^(ELF|PTX) file +\d+: .*sm_(\d+[af]?)\.\w+$", re.MULTILINE)
 _PREFIX = {"ELF": "sm_", "PTX": "compute_"}
+# A fat binary is a header and then entries, each a header and its code.
+_MAGIC, _HEADER, _ENTRY = b"\x50\xed\x55\xba", struct.Struct("<6xHQ"), struct.Struct("<H2xIQ12xI8xQ")
+_KINDS, _SUFFIXES = {1: "PTX", 2: "ELF"}, {1 << 20: "a", 1 << 21: "f"}
 
 
-def device_code(file: BinaryIO, source: Source, cuobjdump: Path | None) -> tuple[str, ...] | None:
+def device_code(elf: Elf, file: BinaryIO, source: Source, cuobjdump: Path | None) -> tuple[str, ...]:
     """Names such as sm_70 for machine code and compute_90 for PTX."""
-    if not cuobjdump:
-        return None
-    argv = [str(cuobjdump), "--list-elf", "--list-ptx", f"/proc/self/fd/{file.fileno()}"]
+    if _SECTION not in elf.sections:
+        return ()
+    tool = cuobjdump or shutil.which("cuobjdump")
+    names = {_PREFIX[kind] + arch for kind, arch in (_listed(file, source, str(tool)) if tool else _entries(elf))}
+    return tuple(sorted(names, key=lambda name: (version_key(name), name)))
+
+
+def _listed(file: BinaryIO, source: Source, cuobjdump: str) -> list[tuple[str, str]]:
+    argv = [cuobjdump, "--list-elf", "--list-ptx", f"/proc/self/fd/{file.fileno()}"]
     result = subprocess.run(argv, capture_output=True, text=True, errors="replace", pass_fds=[file.fileno()])
     if result.returncode:
         raise BadInput(
             f"cuobjdump cannot read {source.title}: {result.stderr.strip()[-200:]}",
             "Use the cuobjdump of the CUDA that built it, or a newer one.",
         )
-    names = {_PREFIX[kind] + arch for kind, arch in _LISTED.findall(result.stdout)}
-    return tuple(sorted(names, key=lambda name: (version_key(name), name)))
+    return _LISTED.findall(result.stdout)
+
+
+def _entries(elf: Elf) -> Iterator[tuple[str, str]]:
+    position = elf.sections[_SECTION]["sh_offset"]
+    end = position + elf.sections[_SECTION]["sh_size"]
+    while (position := elf.data.find(_MAGIC, position, end)) >= 0:
+        header, size = _HEADER.unpack_from(elf.data, position)
+        position += max(header, _HEADER.size)
+        last = min(position + size, end)
+        while position < last:
+            kind, header, size, arch, flags = _ENTRY.unpack_from(elf.data, position)
+            if kind in _KINDS:
+                yield _KINDS[kind], f"{arch}{''.join(suffix for bit, suffix in _SUFFIXES.items() if flags & bit)}"
+            position += max(header, _ENTRY.size) + size
+        position = last
+        elf.release()
 
 
 def _serves(code: str, card: tuple[int, ...]) -> bool:
@@ -41,11 +67,7 @@ def _serves(code: str, card: tuple[int, ...]) -> bool:
     return built <= card and (built[0] == card[0] or (code.startswith("compute_") and not code.endswith("f")))
 
 
-def findings(path: str, code: tuple[str, ...] | None, target: Target) -> Iterator[Finding]:
-    if code is None:
-        if target.gpu_arch:
-            yield Finding(None, f"{path} has GPU code, which only cuobjdump can check; put it on PATH.")
-        return
+def findings(path: str, code: tuple[str, ...], target: Target) -> Iterator[Finding]:
     for arch in target.gpu_arch if code else ():
         serving = [name for name in code if _serves(name, version_key(arch))]
         if not serving:

@@ -11,10 +11,11 @@ class Habit(Record, frozen=True):
     new: str
     old: str
     beside: str | None = None
-    telltale: bool = False
+    plain: str | None = None
 
 
 class Libraries(Record, frozen=True):
+    build: str
     node: str
     usual: str
     mpi: dict[Mpi, str]

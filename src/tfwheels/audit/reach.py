@@ -25,7 +25,7 @@ from tfwheels.audit.elf import Elf
 from tfwheels.audit.scan import ASKS, sets_by_form
 
 # Functions and variables through which one library tells another what the CPU has.
-ORACLE = re.compile(r"cpu_?(id\b|info|feature|model|support|has|cap)|ia32cap", re.IGNORECASE)
+ORACLE = re.compile(r"cpu_?(id\b|info|feature|flags|model|support|has|cap)|ia32cap|_rtld_global_ro", re.IGNORECASE)
 
 _BUDGET = 100_000  # instructions for one walker
 _DEPTH = 40

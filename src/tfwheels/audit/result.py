@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from tfwheels.data import Record
+from tfwheels.report import Status
 
 Need = Literal["required", "dispatched", "unclear"]
 
@@ -27,7 +28,10 @@ class Finding(Record, frozen=True):
 
 
 class FileReport(Record, frozen=True):
-    """`floors` holds the newest symbol version that the node must have, by prefix: GLIBC, GLIBCXX, CXXABI, GCC."""
+    """`floors` holds the newest symbol version that the node must have, by prefix: GLIBC, GLIBCXX, CXXABI, GCC.
+
+    `emulated` is how an emulated import ended, if one was tried.
+    """
 
     path: str
     wheel: str | None
@@ -42,6 +46,7 @@ class FileReport(Record, frozen=True):
     cxx_abi: int | None
     openmp: tuple[str, ...]
     gpu_code: tuple[str, ...]
+    emulated: Status | None = None
 
 
 class Audit(Record, frozen=True):

@@ -5,12 +5,22 @@ decoded. The decoder names the exact form of each instruction, so that operands 
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from operator import attrgetter
 
-from iced_x86 import Code, CpuidFeature, Decoder, FlowControl, Instruction, Mnemonic
+from iced_x86 import (
+    Code,
+    CpuidFeature,
+    Decoder,
+    EncodingKind,
+    FlowControl,
+    Instruction,
+    MandatoryPrefix,
+    Mnemonic,
+    OpCodeTableKind,
+)
 
 from tfwheels.audit.elf import Elf
 from tfwheels.audit.knowledge import knowledge
@@ -19,18 +29,22 @@ ASKS = "cpuid"  # stands among a function's instruction sets if it asks the CPU 
 
 
 def _one_of(test: Callable[[int], bool]) -> bytes:
-    return b"[%s]" % re.escape(bytes(filter(test, range(256))))
+    return b"[%s]" % re.escape(bytes(byte for byte in range(256) if test(byte)))
 
 
+def _low_bits(count: int, value: int) -> bytes:
+    return _one_of(lambda byte: byte % (1 << count) == value)
+
+
+_VEX_TABLES = {OpCodeTableKind.T0F: 1, OpCodeTableKind.T0F38: 2, OpCodeTableKind.T0F3A: 3}
+_VEX_PREFIXES = {MandatoryPrefix.PNP: 0, MandatoryPrefix.P66: 1, MandatoryPrefix.PF3: 2, MandatoryPrefix.PF2: 3}
 # Each starts with one fixed byte, which lets `re` skip along at memory speed.
 _OPENINGS = (
     rb"\x0f[\x38\x3a\x78\x79\xa2\xb8\xbd\xc7]",  # SSSE3 to SHA, SSE4a, CPUID, POPCNT, LZCNT, CMPXCHG16B
-    rb"\xc4" + _one_of(lambda byte: byte & 31 in (1, 2, 3)),  # three-byte VEX
     rb"\x62" + _one_of(lambda byte: byte & 15 in (1, 2, 3, 5, 6)) + _one_of(lambda byte: byte & 4 > 0),  # EVEX
-    rb"\x8f" + _one_of(lambda byte: byte & 31 in (8, 9)),  # XOP
+    rb"\x8f" + _one_of(lambda byte: byte & 31 in (8, 9)) + _one_of(lambda byte: byte & 3 == 0),  # XOP
 )
-_SHORT_VEX = rb"\xc5[\x00-\xff][\x10-\x17\x28-\x2f\x41-\x4b\x50-\x7f\x90-\x99\xae\xc2-\xc6\xd0-\xfe]"
-_SHORT_AVX2 = rb"\xc5" + _one_of(lambda byte: byte & 7 == 5) + rb"[\x60-\x6d\x70-\x76\xd1-\xfe]"
+_WINDOW = 16 << 20  # bytes searched before their memory is given back
 _RUN_UP = 64  # x86 decoding falls into step within a few instructions, wherever it starts
 _LONGEST = 15
 _SAMPLE = 3000  # functions read to learn the compiler's habits
@@ -39,6 +53,7 @@ _ENDS = (FlowControl.RETURN, FlowControl.UNCONDITIONAL_BRANCH, FlowControl.INDIR
 _form = attrgetter("code")
 
 
+@cache
 def _forms(pattern: str) -> frozenset[int]:
     matches = re.compile(pattern).fullmatch
     return frozenset(form for name, form in vars(Code).items() if matches(name) and isinstance(form, int))
@@ -91,15 +106,32 @@ def instructions(elf: Elf, function: range) -> Iterator[Instruction]:
         yield from stretch
 
 
+@cache
+def _search(avx_is_known: bool) -> tuple[set[int], list[re.Pattern[bytes]]]:
+    """The forms to look for, and patterns that match at least wherever one of them is."""
+    wanted = {form for form, sets in sets_by_form().items() if not (avx_is_known and sets == {"avx"})}
+    opcodes = defaultdict[int, defaultdict[int, set[int]]](lambda: defaultdict(set))
+    for info in (_blank(form).op_code() for form in wanted):
+        if info.encoding == EncodingKind.VEX and info.table in _VEX_TABLES:
+            for length in (0, 1) if info.is_lig else (info.l,):
+                opcodes[_VEX_TABLES[info.table]][length << 2 | _VEX_PREFIXES[info.mandatory_prefix]].add(info.op_code)
+
+    def ending(table: int) -> bytes:
+        ways = (_low_bits(3, bits) + _one_of(codes.__contains__) for bits, codes in opcodes[table].items())
+        return b"(?:%s)" % b"|".join(ways)
+
+    long_vex = rb"\xc4(?:%s)" % b"|".join(_low_bits(5, table) + ending(table) for table in _VEX_TABLES.values())
+    return wanted, [re.compile(opening) for opening in (*_OPENINGS, long_vex, rb"\xc5" + ending(1))]
+
+
 def scan(elf: Elf, *, avx_is_known: bool = False) -> dict[range, frozenset[str]]:
     """The instruction sets of each function that has any. `avx_is_known` passes over those that have only AVX."""
     found = dict[range, frozenset[str]]()
-    wanted = {form for form, sets in sets_by_form().items() if not (avx_is_known and sets == {"avx"})}
-    for part, offset in elf.code:
-        shift = part.start - offset
-        for opening in map(re.compile, (*_OPENINGS, _SHORT_AVX2 if avx_is_known else _SHORT_VEX)):
-            position = offset
-            while match := opening.search(elf.data, position, offset + len(part)):
+    wanted, openings = _search(avx_is_known)
+    for shift, window in _windows(elf):
+        for opening in openings:
+            position = window.start
+            while match := opening.search(elf.data, position, window.stop):
                 position = match.start() + 1
                 function = elf.function_at(match.start() + shift)
                 if function not in found:
@@ -108,7 +140,16 @@ def scan(elf: Elf, *, avx_is_known: bool = False) -> dict[range, frozenset[str]]
                         continue
                     found[function] = _sets_in(elf, function)
                 position = function.stop - shift
+        elf.release()
     return {function: found[function] for function in sorted(found, key=attrgetter("start")) if found[function]}
+
+
+def _windows(elf: Elf) -> Iterator[tuple[int, range]]:
+    """Overlapping ranges of the file that cover its code, each with the distance from offset to address."""
+    for part, offset in elf.code:
+        offsets = range(offset, offset + len(part))
+        for start in range(0, len(part), _WINDOW):
+            yield part.start - offset, offsets[start : start + _WINDOW + _LONGEST]
 
 
 def _sets_in(elf: Elf, function: range) -> frozenset[str]:
@@ -127,6 +168,18 @@ def written_for(elf: Elf, functions: Iterable[range]) -> tuple[dict[str, list[ra
             elif not old_forms.isdisjoint(forms):
                 old[feature] += 1
     return new, old
+
+
+def holds_any(elf: Elf, functions: Iterable[range], pattern: str) -> bool:
+    forms = _forms(pattern)
+    return any(not forms.isdisjoint(_forms_in(elf, function[:_PIECE])) for function in functions)
+
+
+def is_stray(elf: Elf, function: range, feature: str) -> bool:
+    """Whether a function uses a set only in passing. A kernel uses it often and makes few calls."""
+    table, code = sets_by_form(), list(instructions(elf, function[:_PIECE]))
+    uses = sum(feature in table.get(instruction.code, ()) for instruction in code)
+    return sum(instruction.mnemonic == Mnemonic.CALL for instruction in code) > 2 * uses
 
 
 def sample(elf: Elf) -> list[range]:

@@ -8,6 +8,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
@@ -60,11 +62,20 @@ class Contents(Record, frozen=True):
     names: frozenset[str]
 
 
+@lru_cache(maxsize=1)
+def _directory(path: Path, inode: int, modified: int) -> zipfile.ZipFile:
+    """Kept open, since reading the directory of a large wheel takes longer than auditing most of its members."""
+    return zipfile.ZipFile(path)
+
+
+def close_wheels() -> None:
+    _directory.cache_clear()
+
+
 @contextmanager
 def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(path) as wheel:
-            yield wheel
+        yield _directory(path, path.stat().st_ino, path.stat().st_mtime_ns)
     except _ZIP_DAMAGE as error:
         raise BadInput(f"{path} is damaged or cut short: {error}.", "Download or build the wheel again.") from error
 
@@ -138,14 +149,21 @@ def _not_elf(title: str) -> BadInput:
 
 
 def python_files(source: Source) -> Iterator[tuple[str, bytes]]:
-    """The name and the start of each Python file in a binary's own folder."""
+    """The name and the start of each Python file in a binary's own package."""
     if not source.in_wheel:
-        for path in filter(Path.is_file, sorted(source.location.parent.glob("*.py"))):
+        packages = packages_of(source.location)
+        files = packages[-1].rglob("*.py") if packages else source.location.parent.glob("*.py")
+        for path in filter(Path.is_file, sorted(files)):
             with path.open("rb") as file:
                 yield path.name, file.read(MIB)
         return
     with open_wheel(source.location) as wheel:
-        for name in map(PurePosixPath, wheel.namelist()):
-            if name.suffix == ".py" and name.parent == PurePosixPath(source.path).parent:
-                with wheel.open(str(name)) as member:
-                    yield name.name, member.read(MIB)
+        for name in wheel.namelist():
+            if name.endswith(".py"):
+                with wheel.open(name) as member:
+                    yield PurePosixPath(name).name, member.read(MIB)
+
+
+def packages_of(file: Path) -> list[Path]:
+    """The Python packages that hold a file, from the innermost out."""
+    return list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.absolute().parents))

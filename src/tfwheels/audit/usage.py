@@ -1,6 +1,7 @@
 """Whether one file requires each instruction set that it holds, or only dispatches to it."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from itertools import chain
 
@@ -12,11 +13,16 @@ from tfwheels.audit.elf import Elf
 from tfwheels.audit.knowledge import knowledge, label
 from tfwheels.audit.reach import ORACLE, Walker
 from tfwheels.audit.result import Evidence, Need
-from tfwheels.audit.scan import ASKS, instructions, sample, scan, sets_by_form, written_for
+from tfwheels.audit.scan import ASKS, holds_any, instructions, is_stray, sample, scan, sets_by_form, written_for
 from tfwheels.data import Record
+
+IMPLIED = "it comes with a newer set that is required"
 
 # Of the functions that could show a habit: the share that means all of the file, and the share that means part of it.
 _THROUGHOUT, _PARTLY = 0.9, 0.25
+_MOSTLY = 0.75  # stands for both where the habit has `plain` forms, and the spread tells them apart
+_SLICES, _EVERYWHERE = 32, 27  # kernels lie together, so a set in this many slices of the file is in all of its code
+_SCATTERED, _MOST_READ = 6, 200
 _ENOUGH = 8  # fewer functions than this show no habit
 
 
@@ -60,9 +66,11 @@ class _Inquiry:
     def __init__(self, elf: Elf) -> None:
         self.elf = elf
         self.new, self.old = written_for(elf, sample(elf))
+        elf.release()
         self.holders = defaultdict[str, list[range]](list)
         throughout = self._shows("avx", _THROUGHOUT)
-        for function, sets in scan(elf, avx_is_known=throughout).items():
+        self.sets = scan(elf, avx_is_known=throughout)
+        for function, sets in self.sets.items():
             for feature in sets:
                 self.holders[feature].append(function)
         if throughout:
@@ -76,7 +84,8 @@ class _Inquiry:
             return Usage(self.asks, ())
         starts = entries.at_load(self.elf)
         self.loading, self.called = self._reached(starts), self._reached(entries.methods(self.elf))
-        self.near_load = written_for(self.elf, entries.with_callees(self.elf, starts))[0]
+        self.start_up = entries.with_callees(self.elf, starts)
+        self.near_load = written_for(self.elf, self.start_up)[0]
         self.exposed = self._exposed()
         # AVX comes first, since what it implies and the habits beside it depend on its verdict.
         order = sorted(self.holders, key=lambda feature: feature != "avx")
@@ -102,11 +111,32 @@ class _Inquiry:
         count = len(self.new.get(feature, ()))
         return count >= _ENOUGH and count >= share * (count + self.old[feature])
 
-    def _use(self, feature: str) -> Use:
+    def _habit(self, feature: str) -> tuple[bool, bool]:
+        """Whether the compiler used the set throughout the file, and whether in a good part of it."""
         habit = knowledge().habits.get(feature)
-        counts = bool(habit and (habit.beside is None or habit.beside in self.required))
-        partly = counts and self._shows(feature, _PARTLY)
-        need, reason, instruction = self._judge(feature, counts and self._shows(feature, _THROUGHOUT), partly)
+        if not habit or (habit.beside and habit.beside not in self.required):
+            return False, False
+        if not habit.plain:
+            return self._shows(feature, _THROUGHOUT), self._shows(feature, _PARTLY)
+        mostly = self._shows(feature, _MOSTLY)
+        return mostly and self._spread(self.holders[feature]) >= _EVERYWHERE, mostly
+
+    def _spread(self, functions: list[range]) -> int:
+        starts = self.elf.boundaries
+        return len({bisect_left(starts, function.start) * _SLICES // len(starts) for function in functions})
+
+    def _strays(self, feature: str) -> list[range]:
+        """The ordinary functions that hold a set with no habit, if they lie far apart and outnumber its kernels."""
+        holders = [function for function, sets in self.sets.items() if sets == {feature}]
+        if feature in knowledge().habits or self._spread(holders) < _SCATTERED or self._habit("sse4_1")[1]:
+            return []
+        holders = holders[:: len(holders) // _MOST_READ + 1]
+        strays = [function for function in holders if is_stray(self.elf, function, feature)]
+        return strays if 2 * len(strays) >= len(holders) and self._spread(strays) >= _SCATTERED else []
+
+    def _use(self, feature: str) -> Use:
+        throughout, partly = self._habit(feature)
+        need, reason, instruction = self._judge(feature, throughout, partly)
         if need == "required":
             self._require(feature)
         # With no older code at all, the exports have nothing else to offer.
@@ -115,12 +145,13 @@ class _Inquiry:
             name: self._evidence(feature, "required" if alone else "unclear", f"{readable(name)} runs it unasked", at)
             for name, at in self.exposed[feature].items()
         }
-        mostly_kernels = 4 * len(self.holders[feature]) >= len(self.elf.exports)
+        holders = len(self.holders[feature])
+        mostly_kernels = 4 * holders >= len(self.elf.exports) or (len(exposed) >= holders and not partly)
         return Use(
             self._evidence(feature, need, reason, instruction),
             exposed,
             negotiable=need == "required" and mostly_kernels and feature not in self.loading,
-            partly=need == "dispatched" and partly and bool(habit and habit.telltale),
+            partly=need == "dispatched" and partly and bool(knowledge().habits[feature].plain),
         )
 
     def _judge(self, feature: str, throughout: bool, partly: bool) -> tuple[Need, str, Instruction]:
@@ -134,14 +165,18 @@ class _Inquiry:
         if not self.asks:
             return "required", "the file never asks what the CPU has", example
         if feature in self.required:
-            return "required", "it comes with a newer set that is required", example
+            return "required", IMPLIED, example
         if feature in cpu.features() and cpu.features()[feature].level <= self.elf.declared_level():
             return "required", f"the file declares x86-64-v{self.elf.declared_level()}", example
         if partly and self.near_load[feature]:
             return "unclear", "start-up code was compiled for it", self._example(feature, self.near_load[feature])
-        if partly and knowledge().habits[feature].beside:
+        habit = knowledge().habits.get(feature)
+        if partly and habit and (habit.beside or (habit.plain and not holds_any(self.elf, self.start_up, habit.plain))):
             return "unclear", "much of the file was compiled for it", example
-        reason = f"the file asks what the CPU has, and keeps {label(feature)} to {len(self.holders[feature])} functions"
+        if strays := self._strays(feature):
+            return "unclear", "it is scattered through ordinary functions", self._example(feature, strays)
+        count = len(self.holders[feature])
+        reason = f"the file asks what the CPU has, and keeps {label(feature)} to {count} function{'s' * (count > 1)}"
         return "dispatched", reason, example
 
     def _require(self, feature: str) -> None:
