@@ -1,0 +1,127 @@
+"""Tiny wheelhouses, and real servers on loopback to publish them to."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import requests
+from passlib.apache import HtpasswdFile
+from support import free_port, listens, wait_until
+
+from tfwheels.files import sha256_of
+from tfwheels.lock import Input
+from tfwheels.provenance.manifest import Circumstances, Proof, describe, now
+from tfwheels.purewheel import write_wheel
+from tfwheels.report import Check, Reporter
+from tfwheels.step import Step
+from tfwheels.target import Target
+from tfwheels.wheelhouse import Variant, Wheel, Wheelhouse, write_wheelhouse
+
+BIN = Path(sys.executable).parent
+USER, PASSWORD = "site", "p@ss:word/1"
+LOGIN = {"TWINE_USERNAME": USER, "TWINE_PASSWORD": PASSWORD}
+
+
+class Recorder(Reporter):
+    def __init__(self):
+        self.warnings = []
+
+    def warn(self, text):
+        self.warnings.append(text)
+
+
+def tiny_steps(recipe="1"):
+    core = Step("tiny-core", "1.0", "reused", label="legacy.cpu")
+    return core, Step("tiny-plugin", "2.0", "compiled", label="legacy.cpu", wheels=(core,), files={"build.sh": recipe})
+
+
+def tiny_house(folder, *, variant="legacy-cpu", recipe="1", status="passed", detail="", salt=b""):
+    """tiny-plugin requires tiny-core, which requires Tiny.Dep. `salt` changes the plugin's bytes and not its name."""
+    made = folder.with_name(f"{folder.name}-made")
+    made.mkdir(parents=True, exist_ok=True)
+    path = write_wheel(made, "Tiny.Dep", "3.0", ["Requires-Python: >=3.7,<4"], {"tiny_dep.py": b""})
+    wheels, manifests, requires = [Wheel(path.name, "tiny-dep", "3.0", sha256_of(path))], [], "tiny-dep"
+    for step in tiny_steps(recipe):
+        files = {f"{step.package.replace('-', '_')}.py": b"#" + salt * len(step.wheels)}
+        path = write_wheel(made, step.package, step.wheel_version, [f"Requires-Dist: {requires}"], files)
+        wheels.append(Wheel(path.name, step.package, step.wheel_version, sha256_of(path), step.origin))
+        proof = Proof("verify", "target", (Check("import", status, detail),))
+        manifests.append(describe(path, step, manifests, Circumstances(), now()).with_proofs([proof]))
+        requires = f"{step.package}=={step.wheel_version}"
+    house = Wheelhouse(folder, Variant(1, variant, Target(variant, frozenset()), "reuse", tuple(wheels)))
+    write_wheelhouse(house, {wheel.filename: made / wheel.filename for wheel in wheels}, manifests)
+    return house
+
+
+def dependency_of(house):
+    wheel = house.variant.wheels[0]
+    return Input("pypi", wheel.name, wheel.version, wheel.filename, wheel.sha256)
+
+
+def install(installer, arguments, folder):
+    """Run the real pip or uv with these arguments and no others from this machine. Gives each name and version."""
+    program = [sys.executable, "-m", "pip", "--isolated"] if installer == "pip" else [BIN / "uv", "--no-config", "pip"]
+    options = ["--no-compile", "--disable-pip-version-check"] if installer == "pip" else ["--python", sys.executable]
+    argv = [*program, *arguments, "--no-cache-dir", "--target", folder, *options]
+    env = {"PIP_CONFIG_FILE": os.devnull, "HOME": str(folder.parent), "PATH": os.defpath}
+    result = subprocess.run(argv, capture_output=True, text=True, env=env)
+    assert result.returncode == 0, result.stderr
+    found = (path.stem.lower().replace("_", "-").replace("tiny.", "tiny-") for path in folder.glob("*.dist-info"))
+    return dict(name.rsplit("-", 1) for name in found)
+
+
+@contextmanager
+def _running(argv, port, folder):
+    with (folder / "server.log").open("w") as log:
+        process = subprocess.Popen(list(map(str, argv)), stdout=log, stderr=log)
+    try:
+        wait_until(lambda: listens(port) or process.poll() is not None)
+        assert process.poll() is None, (folder / "server.log").read_text()
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def serve(folder, root):
+    port = free_port()
+    return _running([sys.executable, "-m", "tfwheels", "serve", f"--index={root}", f"--port={port}"], port, folder)
+
+
+def nginx(folder, root):
+    port = free_port()
+    temporary = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    server = f"server {{ listen 127.0.0.1:{port}; root {root}; }}"
+    config = f"daemon off; master_process off; pid {folder}/pid; events {{}} "
+    (folder / "nginx.conf").write_text(f"{config} http {{ access_log off; {temporary} {server} }}")
+    program = shutil.which("nginx") or "/usr/sbin/nginx"
+    return _running([program, "-e", "stderr", "-c", folder / "nginx.conf"], port, folder)
+
+
+def pypiserver(folder, *options, fallback=None):
+    port, passwords = free_port(), HtpasswdFile(folder / "htpasswd", new=True)
+    passwords.set_password(USER, PASSWORD)
+    passwords.save()
+    (folder / "packages").mkdir()
+    argv = [BIN / "pypi-server", "run", "-i", "127.0.0.1", "-p", port, "-P", folder / "htpasswd"]
+    argv += [f"--fallback-url={fallback}" if fallback else "--disable-fallback"]
+    return _running([*argv, *options, folder / "packages"], port, folder)
+
+
+@contextmanager
+def devpi(folder, *indexes):
+    """Gives the URL of a user who owns these volatile indexes, on a server that mirrors nothing."""
+    port, state = free_port(), f"--serverdir={folder / 'state'}"
+    subprocess.run([BIN / "devpi-init", state, "--no-root-pypi"], check=True, capture_output=True)
+    argv = [BIN / "devpi-server", state, "--host=127.0.0.1", f"--port={port}", "--offline-mode", "--threads=4"]
+    with _running(argv, port, folder) as url:
+        headers = {"Accept": "application/json"}
+        requests.put(f"{url}/{USER}", json.dumps({"password": PASSWORD}), headers=headers).raise_for_status()
+        for index in indexes:
+            made = requests.put(f"{url}/{USER}/{index}", '{"bases": []}', headers=headers, auth=(USER, PASSWORD))
+            made.raise_for_status()
+        yield f"{url}/{USER}"

@@ -1,0 +1,108 @@
+import io
+import subprocess
+import sys
+import tarfile
+from contextlib import contextmanager
+
+import pytest
+from support import tfwheels, tfwheels_json
+
+from tfwheels import housekeeping
+from tfwheels.engine import docker
+from tfwheels.files import locked, scratch
+from tfwheels.report import Reporter
+from tfwheels.settings import Settings
+
+HASH = "ab" * 32
+FILES = {
+    "wheels": f"wheels/{HASH}/horovod-1-py3-none-any.whl",
+    "state": "work/bazel/lean-2.14.1-0123/out/a.o",
+    "toolchains": f"environments/root-{HASH[:24]}/bin/gcc",
+    "downloads": f"store/{HASH}",
+    "logs": "logs/horovod.log",
+    "temporary": "work/scratch-old/files/a",
+    "foreign": "wheels/legacy-cpu/mine.whl",
+}
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFWHEELS_CACHE", str(tmp_path))
+    for name in FILES.values():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_bytes(b"x" * 100_000)
+    return tmp_path
+
+
+def left(cache):
+    return {kind for kind, name in FILES.items() if (cache / name).exists()}
+
+
+@contextmanager
+def a_build(cache):
+    script = "import pathlib, sys; from tfwheels.hold import hold; hold(pathlib.Path(sys.argv[1])); print(); input()"
+    with subprocess.Popen([sys.executable, "-uc", script, cache], stdin=-1, stdout=-1) as process:
+        process.stdout.readline()
+        yield
+        process.kill()
+
+
+def test_list_gives_each_kind_and_its_size(cache):
+    items = {item["kind"]: item for item in tfwheels_json("list")["items"] if item["kind"] != "images"}
+    assert items.keys() == FILES.keys() - {"foreign"}
+    assert all(100_000 <= item["size"] < 150_000 for item in items.values())
+    shown = tfwheels("list").stdout
+    assert "horovod-1-py3-none-any.whl" in shown and "lean-2.14.1-0123" in shown
+
+
+def test_compile_state_goes_only_when_named(cache):
+    assert tfwheels_json("clean", "--downloads", "--dry-run")["size"] > 300_000 and left(cache) == FILES.keys()
+    assert tfwheels("clean").returncode == 0
+    assert left(cache) == FILES.keys() - {"toolchains", "temporary"}
+    tfwheels("clean", "--downloads", "--wheels", "--logs")
+    assert left(cache) == {"state", "foreign"}
+    for name in ("lean", "../../wheels"):
+        refused = tfwheels("clean", f"--state={name}")
+        assert refused.returncode == 2 and "lean-2.14.1-0123" in refused.stderr
+    tfwheels("clean", "--state=lean-2.14.1-0123")
+    assert left(cache) == {"foreign"}
+
+
+def test_nothing_is_taken_from_a_running_build(cache):
+    with a_build(cache):
+        with locked(cache / "work/bazel/lean-2.14.1-0123"):
+            assert [tfwheels("clean", flag).returncode for flag in ("--wheels", "--state=lean-2.14.1-0123")] == [3, 3]
+        assert left(cache) == FILES.keys()
+        assert tfwheels("clean", "--state=lean-2.14.1-0123").returncode == 0
+    with scratch(cache / "work") as folder:  # of a build with another cache and this work folder
+        assert tfwheels("clean").returncode == 0 and folder.exists()
+
+
+def test_links_are_not_followed(cache, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "big").write_bytes(b"x" * 1_000_000)
+    (cache / FILES["toolchains"]).with_name("link").symlink_to(outside)
+    assert tfwheels_json("clean")["size"] < 1_000_000 and (outside / "big").exists()
+
+
+def test_a_missing_cache_is_empty_and_is_not_made(tmp_path):
+    assert tfwheels_json("clean", env={"TFWHEELS_CACHE": tmp_path / "none"})["items"] == []
+    assert not (tmp_path / "none").exists()
+
+
+def test_a_toolchain_takes_its_image_along_and_others_go_when_asked(cache, monkeypatch):
+    if not (client := docker.connect()):
+        pytest.skip("no Docker engine answers")
+    monkeypatch.setattr(docker, "LABEL", "tfwheels-test")  # never the images of the developer's own builds
+    tarfile.open(fileobj=(empty := io.BytesIO()), mode="w").close()
+    for tag in (f"root-{HASH[:24]}", "root-of-another-cache"):
+        client.api.import_image_from_data(empty.getvalue(), "tfwheels-test", tag, [f"LABEL tfwheels-test={tag}"])
+
+    def images():
+        return [it.name for it in housekeeping.contents(Settings(cache=cache), Reporter()) if it.kind == "images"]
+
+    assert len(images()) == 2
+    housekeeping.clean(Settings(cache=cache), Reporter(), ["toolchains"], [])
+    assert images() == ["tfwheels-test:root-of-another-cache"]
+    housekeeping.clean(Settings(cache=cache), Reporter(), ["images"], [])
+    assert images() == []
