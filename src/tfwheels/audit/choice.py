@@ -77,5 +77,5 @@ def findings(binary: Binary, found: list[Evidence], target: Target, trial: Check
         yield Finding(
             True,
             f"Part of {path} was compiled for {label(item.feature)}, which {target.name} lacks ({_quote(item)}). "
-            "It loads without it, but a call into that part can crash.",
+            "Its start-up code was not, but a call into that part can crash.",
         )

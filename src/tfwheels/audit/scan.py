@@ -113,8 +113,9 @@ def _search(avx_is_known: bool) -> tuple[set[int], list[re.Pattern[bytes]]]:
     opcodes = defaultdict[int, defaultdict[int, set[int]]](lambda: defaultdict(set))
     for info in (_blank(form).op_code() for form in wanted):
         if info.encoding == EncodingKind.VEX and info.table in _VEX_TABLES:
+            opcode = info.op_code >> 8 * (info.op_code_len - 1)
             for length in (0, 1) if info.is_lig else (info.l,):
-                opcodes[_VEX_TABLES[info.table]][length << 2 | _VEX_PREFIXES[info.mandatory_prefix]].add(info.op_code)
+                opcodes[_VEX_TABLES[info.table]][length << 2 | _VEX_PREFIXES[info.mandatory_prefix]].add(opcode)
 
     def ending(table: int) -> bytes:
         ways = (_low_bits(3, bits) + _one_of(codes.__contains__) for bits, codes in opcodes[table].items())

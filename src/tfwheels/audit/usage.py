@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
+from functools import cached_property
 from itertools import chain
 
 from iced_x86 import Formatter, FormatterSyntax, Instruction
@@ -142,7 +143,9 @@ class _Inquiry:
         # With no older code at all, the exports have nothing else to offer.
         alone = feature == "avx" and not self.old[feature]
         exposed = {
-            name: self._evidence(feature, "required" if alone else "unclear", f"{readable(name)} runs it unasked", at)
+            name: self._evidence(
+                feature, "required" if alone else self._need_of(name), f"{readable(name)} runs it unasked", at
+            )
             for name, at in self.exposed[feature].items()
         }
         holders = len(self.holders[feature])
@@ -153,6 +156,15 @@ class _Inquiry:
             negotiable=need == "required" and mostly_kernels and feature not in self.loading,
             partly=need == "dispatched" and partly and bool(knowledge().habits[feature].plain),
         )
+
+    def _need_of(self, export: str) -> Need:
+        """`sum_avx2`, or `sum_04` beside `sum_00`, may be one of several that the caller chooses from."""
+        offered = self._stems[export.rpartition("_")[0] or export] > 1
+        return "unclear" if offered or re.search(knowledge().libraries.build, export.lower()) else "required"
+
+    @cached_property
+    def _stems(self) -> Counter[str]:
+        return Counter(export.rpartition("_")[0] or export for export in self.elf.exports)
 
     def _judge(self, feature: str, throughout: bool, partly: bool) -> tuple[Need, str, Instruction]:
         if feature in self.loading:
