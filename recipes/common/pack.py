@@ -10,7 +10,7 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
-_LEVEL = 4  # higher levels take twice as long on TensorFlow's libraries and save 3%
+_LEVEL = 4
 
 # libdeflate, from the lock: several times as fast as zlib, and it runs outside the interpreter's lock.
 _deflate = ctypes.CDLL(os.path.join(sys.prefix, "lib", "libdeflate.so.0"))

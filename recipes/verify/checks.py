@@ -1,4 +1,4 @@
-"""What the scripts share. A script runs the checks named on its command line; each is a function that says what it did."""
+"""What the scripts share. Each runs the checks named on its command line; a check returns what it found."""
 
 import importlib
 import json

@@ -59,7 +59,9 @@ def build(plan: Plan, settings: Settings, reporter: Reporter, *, verify: bool = 
 
     house = Wheelhouse(settings.out.absolute() / plan.variant, variant)
     own = [[proof for it in (proofs.audit_key(wheel, plan), key) if (proof := wheel.proof(it))] for wheel in wheels]
-    write_wheelhouse(house, sources, [wheel.manifest.with_proofs(kept) for wheel, kept in zip(wheels, own, strict=True)])
+    write_wheelhouse(
+        house, sources, [wheel.manifest.with_proofs(kept) for wheel, kept in zip(wheels, own, strict=True)]
+    )
     done = sorted(dict.fromkeys(proof for kept in own for proof in kept), key=lambda proof: proof.kind)
     return Outcome(house, tuple(wheels), tuple(check for proof in done for check in proof.checks))
 

@@ -57,7 +57,8 @@ def verify_again(house: Wheelhouse, plan: Plan, runner: Runner) -> Verification:
     for wheel in wheels:
         if not sources[wheel.filename].is_file() or sha256_of(sources[wheel.filename]) != wheel.sha256:
             raise CheckFailed(
-                f"{sources[wheel.filename]} is missing or has been changed.", "Remove it and run `tfwheels build` again."
+                f"{sources[wheel.filename]} is missing or has been changed.",
+                "Remove it and run `tfwheels build` again.",
             )
     result = try_wheels(house.variant, sources, plan.trial, runner)
     proof = Proof("verify", verify_key([wheel.sha256 for wheel in wheels], plan), result.checks)

@@ -97,7 +97,8 @@ def advice(decided: Decided, chooser: Chooser, tested: bool) -> Iterator[str]:
         cheap = replace(request, tensorflow=None, tf_build=None, horovod=None, base_image=None)
         if reusable := [it for it in chooser.fitting(cheap) if not it.compiles]:
             proven = [it for it in reusable if it.past_runs(decided.catalog)]
-            for near in dict.fromkeys(nearest_to(request, options) for options in (reusable, proven) if options):
+            nearest = (nearest_to(request, options) for options in (reusable, proven) if options)
+            for near in {option.minor: option for option in nearest}.values():
                 note = "has been run" if near in proven else "never run"
                 yield f"To reuse a published binary in minutes ({note}): {_command(cheap, near)}"
     elif not option.compiles:
