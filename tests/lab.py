@@ -12,11 +12,12 @@ from sshd import SSHD, client_settings, make_key, sshd_command
 from support import wait_until
 
 ADDRESSES = {"node1": "192.0.2.1", "node2": "192.0.2.2"}
-_UNSHARE = ["unshare", "--net", "--uts", "--ipc", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+_NAMESPACES = ["--net", "--uts", "--ipc", "--mount", "--pid"]
+_UNSHARE = ["setpriv", "--pdeathsig=KILL", "unshare", *_NAMESPACES, "--fork", "--kill-child", "--mount-proc"]
 
 
 def lab_is_possible():
-    if os.getuid() or not SSHD or not all(map(shutil.which, ("unshare", "nsenter", "ip"))):
+    if os.getuid() or not SSHD or not all(map(shutil.which, ("setpriv", "unshare", "nsenter", "ip", "pgrep"))):
         return False
     return subprocess.run([*_UNSHARE, "true"]).returncode == 0
 
@@ -31,7 +32,7 @@ class Lab:
     def command(self, host, *argv, **variables):
         kept = {name: value for name, value in os.environ.items() if name.startswith(("TFWHEELS_", "XDG_"))}
         environment = kept | {"HOME": self.home, "PATH": self.path} | variables
-        enter = ["nsenter", f"--target={self.pids[host]}", "--net", "--uts", "--ipc", "--mount", "--pid"]
+        enter = ["nsenter", f"--target={self.pids[host]}", *_NAMESPACES]
         assignments = (f"{name}={value}" for name, value in environment.items())
         return [*enter, "env", "-i", f"--chdir={self.home}", *assignments, *map(str, argv)]
 
@@ -72,6 +73,8 @@ def _host(lab, host, key):
     own = lab.folder / host
     (own / ".ssh").mkdir(parents=True)
     (own / ".ssh/config").write_text(client_settings(key))
+    (own / ".openmpi").mkdir()
+    (own / ".openmpi/mca-params.conf").write_text("mpi_yield_when_idle = 1\n")  # the hosts share their cores
     script = f"""
         hostname {host}
         ip link set lo up
@@ -90,3 +93,35 @@ def _host(lab, host, key):
             yield int(subprocess.check_output(["pgrep", "-P", str(process.pid)]))
         finally:
             process.kill()  # with the first process of a host, the kernel ends all the others
+
+
+@contextmanager
+def slurm(lab):
+    """A Slurm cluster of both hosts, and the variables with which to use it."""
+    state = lab.folder / "slurm"
+    state.mkdir()
+    (state / "slurm.conf").write_text(f"""
+        ClusterName=lab
+        SlurmctldHost=node1
+        AuthType=auth/none
+        CredType=cred/none
+        ProctrackType=proctrack/linuxproc
+        SelectType=select/cons_tres
+        SlurmdParameters=config_overrides
+        StateSaveLocation={state}
+        TmpFS={lab.home}
+        SlurmdSpoolDir={state}/%n
+        SlurmctldPidFile={state}/pid
+        SlurmdPidFile={state}/%n.pid
+        NodeName=node[1-2] CPUs=2
+        PartitionName=all Nodes=ALL Default=YES
+    """)
+    variables = {"SLURM_CONF": state / "slurm.conf"}
+    daemons = (("node1", "slurmctld"), ("node1", "slurmd"), ("node2", "slurmd"))
+    try:
+        for host, daemon in daemons:
+            lab.run(host, daemon, **variables)
+        wait_until(lambda: lab.run("node1", "sinfo", "-ho", "%D %t", check=False, **variables).stdout == "2 idle\n", 60)
+        yield variables
+    finally:
+        lab.run("node1", "scontrol", "shutdown", check=False, **variables)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from lab import lab_is_possible, two_hosts
+from lab import lab_is_possible, slurm, two_hosts
 from support import wait_until
 
 from tfwheels.data import pretty_json
@@ -126,7 +126,7 @@ def test_a_hang_ends_in_a_timeout_that_names_the_rank(fault, told, lab, faulty):
 
 def test_a_rank_that_dies_is_named_and_the_log_is_kept(lab, faulty):
     report = check(lab, faulty("die"))
-    assert "rank 1 on node2" in report.having("failed")["integrity"]
+    assert "Died: rank 1 on node2 while sending to rank 0." in report.having("failed")["integrity"]
     assert "signal 9" in Path(report["log"]).read_text()
 
 
@@ -160,6 +160,36 @@ def test_a_rank_table_under_mpich(lab, tmp_path):
     second = report["ranks"][1]
     assert (second["RANK_ID"], second["RANK_SIZE"], second["ASCEND_DEVICE_ID"]) == ("1", "2", "4")
     assert json.loads(lab.run("node2", "cat", second["RANK_TABLE_FILE"]).stdout)["server_list"] == servers
+
+
+@pytest.mark.long
+def test_a_machine_with_no_mpi_starts_the_job_on_the_first_node(lab, tmp_path):
+    (tmp_path / "ssh").symlink_to(shutil.which("ssh"))
+    report = check(lab, hosts="192.0.2.2:2,192.0.2.1", PATH=f"{tmp_path}:{lab.folder}/bin")
+    assert report["launch_host"] == "192.0.2.2"
+    assert report.having("passed")["world"].startswith("3 distinct ranks")
+    assert {(link["sender"], link["receiver"]) for link in report["links"]} == {(0, 1), (1, 0), (0, 2), (2, 0)}
+
+
+@pytest.mark.long
+def test_gloo_through_horovodrun(lab, wheelhouse):
+    report = check(lab, f"--wheelhouse={wheelhouse}", "--install", "--launcher=horovodrun --gloo")
+    assert report.having("passed").keys() >= {"world", *COLLECTIVES}, report
+    assert report.having("not-run").keys() == {"integrity"}
+
+
+@pytest.mark.skipif(not shutil.which("slurmd", path="/usr/sbin"), reason="needs Slurm")
+def test_inside_a_slurm_allocation(lab):
+    with slurm(lab) as variables:
+
+        def check_in_a_job(*flags):
+            job = ("salloc", "--nodes=2", "--ntasks=3", "tfwheels", "check-cluster", "--json", *flags)
+            return Report(json.loads(lab.run("node1", *job, check=False, **variables).stdout))
+
+        assert "srun --mpi=pmix" in check_in_a_job().having("failed")["world"]
+        report = check_in_a_job("--launcher=srun --mpi=pmix")
+    assert report.having("passed")["world"] == "3 distinct ranks on node1, node2.", report
+    assert "integrity" in report.having("passed")
 
 
 def test_install_refuses_a_node_that_the_wheels_do_not_fit(lab):

@@ -99,7 +99,7 @@ def _login_check(hosts: list[Host], fleet: Fleet) -> Check:
 
 def _venv(options: Options, wheels: Wheels | None) -> str | None:
     if options.venv:
-        return posixpath.normpath(re.sub(r"^(~|\$HOME)/+", "", options.venv))
+        return posixpath.normpath(re.sub(r"^(~|\$HOME)(/+|$)", "", options.venv))
     return f"venvs/{wheels.variant}" if wheels else None
 
 

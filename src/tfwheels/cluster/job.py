@@ -18,6 +18,7 @@ from tfwheels.report import Progress
 from tfwheels.text import MIB
 
 _EVENT = re.compile(rb"@@tfwheels (\{.*?\})@@")
+_DEATH = re.compile(rb"process rank (\d+) with PID .* exited on|srun: error: \S+ task (\d+): (?!Terminated)")
 _PAYLOAD = re.compile(rb"[A-Za-z0-9+/=]{500,}")
 _MOST_OUTPUT = 8 * MIB
 _MISSED_BEATS = 4
@@ -76,6 +77,11 @@ class Job:
         """Those of them whose heartbeat stopped while others went on."""
         since = max(self.heard.values(), default=0) - _MISSED_BEATS
         return [event for event in self.unfinished() if self.heard[event.process] < since]
+
+    def dead(self) -> list[Event]:
+        """Those of them that died first, as far as the launcher says."""
+        ranks = {int(found[1] or found[2]) for found in [_DEATH.search(self.output)] if found}
+        return [event for event in self.unfinished() if event.rank in ranks]
 
     def hear(self, line: bytes) -> None:
         said = _EVENT.findall(line)

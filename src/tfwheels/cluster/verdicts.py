@@ -117,18 +117,29 @@ class Verdicts:
         job = self.job
         if errors := job.said("error"):
             return f"{self.who(errors[0], 'Rank')} failed with {errors[0].text.splitlines()[0].rstrip('.')}."
-        started = Counter({event.process: event.hostname for event in job.events}.values())
-        absent = []
-        for rank, node in enumerate(self.places):
-            started[node.installed.hostname] -= 1
-            absent += [f"rank {rank} on {node.name}"] if started[node.installed.hostname] < 0 else []
+        if job.code and (dead := job.dead()):
+            return self._stuck("Died", dead)
+        if absent := self._absent():
+            return f"Never heard from: {name_some(absent)}."
+        if silent := job.silent():
+            return self._stuck("Stopped answering", silent)
         unfinished = job.unfinished()
-        behind = [event for event in unfinished if event.order == min(other.order for other in unfinished)]
-        if absent:
-            return f"Never started: {name_some(absent)}."
-        title, culprits = ("Stopped answering", job.silent()) if job.silent() else ("Got no further", behind)
-        named = name_some([f"{self.who(event)} while {event.text}" for event in culprits])
-        return f"{title}: {named}." if culprits else ""
+        lowest = min((event.order for event in unfinished), default=0)
+        return self._stuck("Got no further", [event for event in unfinished if event.order == lowest])
+
+    def _stuck(self, title: str, steps: list[Event]) -> str:
+        return f"{title}: {name_some([f'{self.who(step)} while {step.text}' for step in steps])}." if steps else ""
+
+    def _absent(self) -> list[str]:
+        """Ranks may be numbered otherwise than we asked, so it is each host's count that tells."""
+        heard = {event.process: event for event in self.job.events}.values()
+        short = Counter(node.installed.hostname for node in self.places) - Counter(event.hostname for event in heard)
+        known = {(event.rank, event.hostname) for event in heard}
+        return [
+            f"rank {rank} on {node.name}"
+            for rank, node in enumerate(self.places)
+            if node.installed.hostname in short and (rank, node.installed.hostname) not in known
+        ]
 
     def host_of(self, event: Event) -> str:
         """The name that the user gave, which may not be the one that the node has for itself."""
