@@ -41,7 +41,7 @@ def audited(built: Built, beside: Sequence[Path], plan: Plan, runner: Runner) ->
                 f"{built.path.name} does not fit {plan.target.name}:" + "".join(f"\n  {it}" for it in result.problems),
                 f"It was left out of the wheelhouse. For the evidence, run `tfwheels audit` on {built.path}",
             )
-    for warning in (*result.doubts, *result.warnings):
+    for warning in (*result.doubts, *result.warnings) if result.files else ():
         runner.reporter.warn(warning)
     if result.fits:
         check = Check("audit", "passed", f"{built.manifest.step.package} fits the target")

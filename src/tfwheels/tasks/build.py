@@ -1,6 +1,7 @@
 """`build`: the whole flow."""
 
 import shutil
+import subprocess
 from typing import TYPE_CHECKING, Annotated
 
 from tfwheels.plan.plan import Plan, make_plan
@@ -54,11 +55,19 @@ def _introduce(plan: Plan, terminal: Terminal) -> None:
     terminal.note(f"{versions}, Python {python}", f"{plan.variant}: ", "bold")
     for sentence in plan.advice:
         terminal.note(sentence)
-    if not shutil.which(f"python{python}"):
+    if (here := _default_python()) not in (python, None):
         terminal.warn(
-            f"The wheels will need Python {python}, which this machine does not have. "
-            "To build for another version, give --python."
+            f"These wheels need Python {python}, so this machine's python3, which is {here}, cannot install them. "
+            f"If the nodes have {here} too, give --python={here}."
         )
+
+
+def _default_python() -> str | None:
+    """The version of `python3`, which need not be the Python that runs the toolkit."""
+    if not (program := shutil.which("python3")):
+        return None
+    argv = [program, "-S", "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
+    return subprocess.run(argv, capture_output=True, text=True).stdout.strip() or None
 
 
 def _document(outcome: "Outcome", plan: Plan) -> dict[str, object]:

@@ -1,5 +1,8 @@
 """The `tfwheels` program."""
 
+import re
+from difflib import get_close_matches
+
 from invoke import Program
 from invoke.exceptions import Exit, ParseError
 
@@ -14,8 +17,19 @@ class _Program(Program):
         try:
             super().parse_tasks()
         except ParseError as error:
-            raise Exit(printable(f"error: {error}"), BadInput.exit_code) from None
+            raise Exit(printable(_explain(error)), BadInput.exit_code) from None
+
+
+def _explain(error: ParseError) -> str:
+    task = error.context.name if error.context else None
+    remedy = f"`tfwheels {task} --help` lists its flags." if task else "`tfwheels --list` shows the tasks."
+    if not (strange := re.fullmatch(r"No idea what '(.*)' is!", str(error), re.DOTALL)):
+        return f"error: {error}\n{remedy}"
+    word = strange[1].partition("=")[0]
+    known = list(error.context.flags) if error.context and task else list(namespace.task_names)
+    guess = "".join(f"Did you mean {match}? " for match in get_close_matches(word.lower(), known, n=1))
+    return f"error: There is no {'flag' if task else 'task'} {word!r}.\n{guess}{remedy}"
 
 
 def main() -> None:
-    _Program(name="tfwheels", binary="tfwheels", version=__version__, namespace=namespace).run()
+    _Program(__version__, namespace, name="tfwheels", binary="tfwheels", binary_names=["tfwheels"]).run()
