@@ -1,5 +1,6 @@
 import gzip
 import lzma
+import re
 import subprocess
 import textwrap
 import tracemalloc
@@ -15,13 +16,17 @@ from tfwheels.diagnose import diagnose, log
 from tfwheels.diagnose.rules import load_rules
 from tfwheels.errors import BadInput
 from tfwheels.settings import Settings
+from tfwheels.tasks import namespace
 
 RULES = load_rules(Settings(custom=None))
 SAMPLES = load(Path(__file__).with_name("samples.toml"), dict[str, list[str]])
+REPORTS = load(Path(__file__).with_name("reports.toml"), dict[str, list[dict[str, str]]])["reports"]
 GLIBC = "import a\nImportError: /lib64/libc.so.6: version `GLIBC_2.34' not found (required by /v/a.so)\n"
 HEALTHY = """\
 -- Could NOT find NVTX (missing: NVTX_INCLUDE_DIR)
 -- Could NOT find MPI_Fortran
+-- Could not find nvcc, please set CUDAToolkit_ROOT.
+-- Could NOT find NCCL (missing: NCCL_LIBRARY)
 -- Performing Test HAVE_FOO - Failed
 g++ -Werror=format -march=x86-64 -mno-avx -c error_codes.cc
 copying horovod/common/exceptions.py -> build/lib
@@ -57,6 +62,20 @@ def test_a_sample_gives_its_rule_alone(read, rule):
     for sample in SAMPLES[rule]:
         diagnosis = read(sample)
         assert (ids(diagnosis), diagnosis.first_error) == ([rule], ()), sample
+
+
+@pytest.mark.parametrize("report", REPORTS, ids=lambda report: report["source"])
+def test_public_reports_get_their_cause(read, report):
+    assert ids(read(report["log"])) == [report["rule"]]
+    assert ids(read(HEALTHY + report["log"])) == [report["rule"]]
+
+
+def test_every_command_in_a_fix_exists():
+    commands = [it for rule in RULES.values() for it in re.findall(r"`tfwheels\s+([^`]+)`", rule.cause + rule.fix)]
+    assert len(commands) > 50
+    for task, *words in map(str.split, commands):
+        flags = {f"--{name}" for argument in namespace[task].get_arguments() for name in argument.names}
+        assert {word.partition("=")[0] for word in words if word.startswith("-")} <= flags, (task, words)
 
 
 def test_a_finding_quotes_the_log_and_fills_in_the_fix(read):
