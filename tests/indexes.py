@@ -1,6 +1,5 @@
 """Tiny wheelhouses, and real servers on loopback to publish them to."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import requests
+from packaging.utils import canonicalize_name
 from passlib.apache import HtpasswdFile
 from support import free_port, listens, wait_until
 
@@ -70,8 +70,8 @@ def install(installer, arguments, folder):
     env = {"PIP_CONFIG_FILE": os.devnull, "HOME": str(folder.parent), "PATH": os.defpath}
     result = subprocess.run(argv, capture_output=True, text=True, env=env)
     assert result.returncode == 0, result.stderr
-    found = (path.stem.lower().replace("_", "-").replace("tiny.", "tiny-") for path in folder.glob("*.dist-info"))
-    return dict(name.rsplit("-", 1) for name in found)
+    found = (path.stem.rpartition("-") for path in folder.glob("*.dist-info"))
+    return {canonicalize_name(name): version for name, _, version in found}
 
 
 @contextmanager
@@ -116,12 +116,9 @@ def pypiserver(folder, *options, fallback=None):
 def devpi(folder, *indexes):
     """Gives the URL of a user who owns these volatile indexes, on a server that mirrors nothing."""
     port, state = free_port(), f"--serverdir={folder / 'state'}"
-    subprocess.run([BIN / "devpi-init", state, "--no-root-pypi"], check=True, capture_output=True)
+    subprocess.run([BIN / "devpi-init", state, "--no-root-pypi", "--root-passwd=root"], check=True, capture_output=True)
     argv = [BIN / "devpi-server", state, "--host=127.0.0.1", f"--port={port}", "--offline-mode", "--threads=4"]
     with _running(argv, port, folder) as url:
-        headers = {"Accept": "application/json"}
-        requests.put(f"{url}/{USER}", json.dumps({"password": PASSWORD}), headers=headers).raise_for_status()
-        for index in indexes:
-            made = requests.put(f"{url}/{USER}/{index}", '{"bases": []}', headers=headers, auth=(USER, PASSWORD))
-            made.raise_for_status()
+        for path, body in {USER: {"password": PASSWORD}, **{f"{USER}/{it}": {"bases": []} for it in indexes}}.items():
+            requests.put(f"{url}/{path}", json=body, auth=("root", "root")).raise_for_status()
         yield f"{url}/{USER}"

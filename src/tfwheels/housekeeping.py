@@ -52,6 +52,7 @@ def _paths(settings: Settings) -> Iterator[tuple[Kind, Path]]:
         ("downloads", cache, "toolkits/" + "[0-9a-f]" * 24 + "*"),
         ("downloads", cache, "store/" + "[0-9a-f]" * 64),
         ("downloads", cache, "store/.*.partial"),
+        ("downloads", cache, "tools/qemu-x86_64"),
         ("logs", cache, "logs/**/*.log"),
         ("temporary", cache, "repodata"),
         ("temporary", cache, "environments/.*.partial"),

@@ -13,20 +13,23 @@ from tfwheels.errors import BadInput, CheckFailed
 from tfwheels.fetch.store import stored
 from tfwheels.files import locked, remove, sha256_of, staged, write_atomically
 from tfwheels.hold import hold
-from tfwheels.lock import Input
+from tfwheels.lock import Input, Sha256
 from tfwheels.report import Reporter
 from tfwheels.settings import Settings
+from tfwheels.verify.emulator import downloaded_emulator, find_emulator, mounted
 
 _CONTENTS = "bundle.json"
+_COPY_AGAIN = "Copy the bundle again."
 _BAZEL_LISTS = "fetched/*.json"
 
 
 class Contents(Record, frozen=True):
-    """`variants` gives the flags with which each was fetched."""
+    """`variants` gives the flags with which each was fetched, and `emulator` the hash of QEMU."""
 
     format: Literal[1]
     variants: dict[str, str]
     files: tuple[Input, ...]
+    emulator: Sha256 | None = None
 
 
 def check_destination(folder: Path) -> None:
@@ -44,17 +47,16 @@ def pack(
             write_atomically(folder / _CONTENTS, pretty_json(Contents(1, {}, ())))
         contents, new = load(folder / _CONTENTS, Contents), {item.sha256: item for item in items}
         bundle = replace(settings, cache=folder)
-        damaged = [
-            path for item in new.values() if (path := stored(item, bundle)).exists() and sha256_of(path) != item.sha256
-        ]
-        for path in damaged:
-            path.unlink()
+        for path in (stored(item, bundle) for item in new.values()):
+            if path.exists() and sha256_of(path) != path.name:
+                path.unlink()
         _copy_store(new.values(), settings, bundle, reporter, "Run `tfwheels clean --downloads`, then fetch again.")
         _copy_lists(settings.cache, folder)
         add_toolkit(folder, settings, reporter)
         _copy_custom(settings.custom or settings.cache, folder / "custom")
         files = {item.sha256: item for item in contents.files} | new
-        contents = Contents(1, contents.variants | {variant: flags}, tuple(files.values()))
+        emulator = _add_emulator(bundle, settings, reporter) or contents.emulator
+        contents = Contents(1, contents.variants | {variant: flags}, tuple(files.values()), emulator)
         write_atomically(folder / _CONTENTS, pretty_json(contents))
 
 
@@ -64,26 +66,45 @@ def unpack(folder: Path, settings: Settings, reporter: Reporter) -> Contents:
         raise BadInput(f"{folder} is not a bundle: it has no {_CONTENTS}.", "Name the folder of `fetch --bundle`.")
     hold(settings.cache)
     contents = load(folder / _CONTENTS, Contents)
-    _copy_store(contents.files, replace(settings, cache=folder), settings, reporter, "Copy the bundle again.")
+    _copy_store(contents.files, replace(settings, cache=folder), settings, reporter, _COPY_AGAIN)
     _copy_lists(folder, settings.cache)
+    if contents.emulator and not (emulator := downloaded_emulator(settings)).exists():
+        _copy_checked(folder / emulator.relative_to(settings.cache), emulator, contents.emulator, 0o755, _COPY_AGAIN)
     return contents
 
 
 def _copy_store(items: Iterable[Input], source: Settings, target: Settings, reporter: Reporter, remedy: str) -> None:
-    """Copies and not links, so that damage to one side never reaches the other."""
     missing = [item for item in items if not stored(item, target).exists()]
     if not missing:
         return
     with reporter.step(f"Copy {len(missing)} inputs to {target.cache}") as progress:
         for done, item in enumerate(missing):
             progress.update(done, len(missing), item.filename)
-            if not stored(item, source).is_file():
-                raise CheckFailed(f"{source.cache} lacks {item.filename} (store/{item.sha256}).", remedy)
-            with locked(stored(item, target)), staged(stored(item, target)) as copy:
-                shutil.copyfile(stored(item, source), copy)
-                if sha256_of(copy) != item.sha256:
-                    raise CheckFailed(f"{item.filename} is damaged: {stored(item, source)} has another hash.", remedy)
-                copy.chmod(0o444)
+            _copy_checked(stored(item, source), stored(item, target), item.sha256, 0o444, remedy)
+
+
+def _copy_checked(source: Path, target: Path, sha256: str, mode: int, remedy: str) -> None:
+    """A copy and not a link, so that damage to one side never reaches the other."""
+    if not source.is_file():
+        raise CheckFailed(f"{source} is missing.", remedy)
+    with locked(target), staged(target) as copy:
+        shutil.copyfile(source, copy)
+        if sha256_of(copy) != sha256:
+            raise CheckFailed(f"{source} is damaged: its SHA-256 has changed.", remedy)
+        copy.chmod(mode)
+
+
+def _add_emulator(bundle: Settings, settings: Settings, reporter: Reporter) -> str | None:
+    """Only a static QEMU runs on another machine."""
+    for path in (find_emulator(settings, reporter), downloaded_emulator(settings)):
+        if path and path.exists() and list(mounted(path)[0].values()) == [path]:
+            _copy_checked(path, downloaded_emulator(bundle), sha256 := sha256_of(path), 0o755, "Fetch again.")
+            return sha256
+    reporter.warn(
+        "The bundle has no QEMU, so the other machine needs its own to verify wheels for an older CPU. "
+        "To include it, install qemu-user-static here and fetch again."
+    )
+    return None
 
 
 def _copy_lists(source: Path, target: Path) -> None:

@@ -2,6 +2,12 @@
 # Runs the tfwheels of this bundle with no network and no Python on the machine. Use it like the tfwheels command.
 set -eu
 bundle=$(CDPATH='' cd -- "$(dirname -- "$(readlink -f -- "$0")")" && pwd)
+previous=
+for word; do
+    [ "$previous" != --cache ] || word=--cache=$word
+    case $word in --cache=*) export TFWHEELS_CACHE="${word#--cache=}" ;; esac
+    previous=$word
+done
 cache=${TFWHEELS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tfwheels}
 toolkit=$cache/toolkits/$(sha256sum <"$bundle/toolkit/SHA256SUMS" | cut -c 1-24)
 

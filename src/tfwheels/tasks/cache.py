@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _SUMMED = ("downloads", "logs", "temporary")
 
 
-@command("tfwheels list", settings=("work_dir",), name="list")
+@command("tfwheels list", settings=("cache", "work_dir"), name="list")
 def list_cache(settings: Settings, terminal: Terminal, json: Json = False) -> None:
     """Show what the cache holds, and its size."""
     from tfwheels.housekeeping import contents
@@ -27,7 +27,7 @@ def list_cache(settings: Settings, terminal: Terminal, json: Json = False) -> No
     terminal.line(f"{size_text(_total(items))} in all. The cache is {settings.cache}")
 
 
-@command("tfwheels clean --downloads --logs", settings=("work_dir",))
+@command("tfwheels clean --downloads --logs", settings=("cache", "work_dir"))
 def clean(
     settings: Settings,
     terminal: Terminal,

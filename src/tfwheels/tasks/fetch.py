@@ -15,7 +15,7 @@ from tfwheels.text import size_text
 
 @command(
     "tfwheels fetch --target=legacy-cpu --bundle=/media/usb/bundle",
-    settings=("custom", "engine", "work_dir", "offline", *MIRRORS),
+    settings=("cache", "custom", "engine", "work_dir", "offline", *MIRRORS),
 )
 def fetch(
     request: Request,

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from support import tfwheels, tfwheels_json
+
 from tfwheels.data import load
 from tfwheels.diagnose import diagnose, log
 from tfwheels.diagnose.rules import load_rules
