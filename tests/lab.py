@@ -82,7 +82,7 @@ def _host(lab, host, key):
         mount --bind {lab.folder}/hosts /etc/hosts
         mount --bind {lab.folder}/passwd /etc/passwd
         mount -t tmpfs shm /dev/shm
-        {shlex.join(sshd_command(key, "0.0.0.0:22"))} &
+        {shlex.join(sshd_command(key, "0.0.0.0:22", Subsystem="sftp internal-sftp"))} &
         echo ready
         wait
     """

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import subprocess
 import zipfile
@@ -20,15 +21,17 @@ pytestmark = pytest.mark.skipif(
     not (lab_is_possible() and shutil.which("mpicc.openmpi") and shutil.which("mpirun.mpich")),
     reason="needs root, network namespaces, sshd, and Debian's Open MPI and MPICH",
 )
-CORE_2 = Path(__file__).parents[1] / "unit/machine/cpus/core2-q9550.cpuinfo"
+ROOT = Path(__file__).parents[2]
+CORE_2 = ROOT / "tests/unit/machine/cpus/core2-q9550.cpuinfo"
 COLLECTIVES = {"broadcast", "broadcast-in-graph", "sum", "min", "max", "product", "all-to-all"}
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     with two_hosts(tmp_path_factory.mktemp("lab")) as lab:
+        for host in lab.pids:  # in memory, since removing two installs from a disk can take minutes
+            lab.run(host, "sh", "-c", "mkdir venvs && mount -t tmpfs venvs venvs")
         yield lab
-    shutil.rmtree(lab.folder)
 
 
 @pytest.fixture(scope="module")
@@ -83,16 +86,31 @@ def small_wheelhouse(lab, name, features=("pni",), version="1.0"):
     return folder
 
 
-def test_a_sound_cluster_passes_with_the_real_wheels(lab, wheelhouse):
-    report = check(lab, f"--wheelhouse={wheelhouse}", "--install")
+@pytest.fixture(scope="module")
+def installed(lab, wheelhouse):
+    """The report of installing the real wheels on both hosts."""
+    return check(lab, f"--out={wheelhouse.parent}", "--target=legacy-cpu", "--install")
+
+
+def test_a_sound_cluster_passes_with_the_real_wheels(installed):
+    report = installed
     assert (report.having("failed"), report.having("not-run")) == ({}, {})
     assert report.having("passed").keys() >= {"install", "wheels", "world", "integrity", "horovod", *COLLECTIVES}
     assert {tuple(link["hosts"]) for link in report["links"]} == {("node1", "node2"), ("node2", "node1")}
     assert all(link["bytes_per_second"] > 0 for link in report["links"])
 
 
-def test_every_collective_catches_one_wrong_value(lab, wheelhouse, faulty):
-    failed = check(lab, f"--wheelhouse={wheelhouse}", "--install", faulty("collectives")).having("failed")
+def test_the_guides_last_step_trains_on_both_nodes(lab, installed):
+    commands = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/old-cluster.md").read_text(), re.S)[-1]
+    output = lab.run("node1", "bash", "-ec", f"cd '{ROOT}'\n{commands}").stdout
+    lines = re.findall(r"rank (\d) of 2 on (\w+): accuracy (\S+), weights (\S+)", output)
+    ranks, hosts, accuracies, weights = zip(*sorted(lines), strict=True)
+    assert (ranks, hosts) == (("0", "1"), ("node1", "node2"))
+    assert min(map(float, accuracies)) > 0.8 and weights[0] == weights[1]
+
+
+def test_every_collective_catches_one_wrong_value(lab, installed, faulty):
+    failed = check(lab, "--venv=venvs/legacy-cpu", faulty("collectives")).having("failed")
     assert failed.keys() == COLLECTIVES
     assert all("rank 1 on node2 got" in detail and "at offset 7" in detail for detail in failed.values())
 
@@ -172,8 +190,8 @@ def test_a_machine_with_no_mpi_starts_the_job_on_the_first_node(lab, tmp_path):
 
 
 @pytest.mark.long
-def test_gloo_through_horovodrun(lab, wheelhouse):
-    report = check(lab, f"--wheelhouse={wheelhouse}", "--install", "--launcher=horovodrun --gloo")
+def test_gloo_through_horovodrun(lab, wheelhouse, installed):
+    report = check(lab, f"--wheelhouse={wheelhouse}", "--launcher=horovodrun --gloo")
     assert report.having("passed").keys() >= {"world", *COLLECTIVES}, report
     assert report.having("not-run").keys() == {"integrity"}
 
@@ -199,7 +217,7 @@ def test_install_refuses_a_node_that_the_wheels_do_not_fit(lab):
     assert failed["install"] == "Installed into ~/venvs/sse4 on node1. Not on node2: it has no POPCNT."
     assert "no POPCNT on node2" in failed["cpu"]
     assert "no virtual environment at ~/venvs/sse4 on node2" in failed["wheels"]
-    assert not (lab.folder / "node2/venvs/sse4").exists()
+    assert "sse4" not in lab.run("node2", "ls", "-A", "venvs").stdout
 
     newer = f"--wheelhouse={small_wheelhouse(lab, 'sse4', version='2.0')}"
     assert "tiny 1.0 on node1, where the wheelhouse has 2.0" in check(lab, newer, flags[1]).having("failed")["wheels"]

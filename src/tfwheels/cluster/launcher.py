@@ -1,5 +1,6 @@
 """The program that starts the ranks: mpirun, srun or horovodrun, with the options that each needs."""
 
+import math
 import os
 import posixpath
 import re
@@ -60,6 +61,10 @@ class Launcher(Record, frozen=True):
             as_root = ["--allow-run-as-root"] if os.getuid() == 0 or self.host != "localhost" else []
             binding = [] if any("bind-to" in option for option in self.options) else ["--bind-to", "none"]
             ours = [*as_root, *binding, "-np", size, "-H", hosts]
+        elif self.mpi and self.mpi.implementation == "intel":  # it ignores the counts in -hosts
+            at_once = math.gcd(*(node.slots for node in nodes))
+            each = ",".join(node.name for node in nodes for _ in range(node.slots // at_once))
+            ours = ["-n", size, "-ppn", str(at_once), "-hosts", each]
         else:
             ours = ["-n", size, "-hosts", hosts]
         variables = ["SLURM_OVERLAP=1"] * (self.kind == "srun") + list(self.variables)

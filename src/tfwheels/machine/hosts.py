@@ -37,7 +37,7 @@ def rank_table_of(given: str) -> RankTable | None:
     """The rank table that a --hosts value names, if it names one."""
     file = hostfile_of(given)
     text = read_text(file, MIB) if file else ""
-    return parse_rank_table(text, str(file)) if text.lstrip().startswith(("{", "[")) else None
+    return parse_rank_table(text, str(file)) if text.lstrip().startswith("{") or "server_list" in text else None
 
 
 def parse_hosts(given: str, environ: Mapping[str, str] = os.environ) -> list[Host]:

@@ -61,7 +61,10 @@ def _first_line(text: str) -> str:
 
 
 def _differ(one: MpiInstall, other: MpiInstall) -> bool:
-    versions = one.version and other.version and one.implementation != "intel" and one.version != other.version
+    """The compilers of MVAPICH and Intel MPI may give MPICH's name, or a version in another form."""
+    if {one.implementation, other.implementation} & {"mvapich", "intel"}:
+        return one.family != other.family
+    versions = one.version and other.version and one.version != other.version
     return one.implementation != other.implementation or bool(versions)
 
 

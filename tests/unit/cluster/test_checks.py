@@ -101,6 +101,12 @@ def test_a_launchers_words_stay_words():
     assert (job.code, job.output.strip()) == (0, b"$(exit 1); 'a b'")
 
 
+def test_intel_mpi_is_told_the_ranks_of_each_host_in_its_own_way():
+    launcher = replace(parse_launcher("mpirun"), mpi=MpiInstall("intel", "mpich"))
+    command = launcher.command([replace(node("a"), slots=2), replace(node("b"), slots=4)])
+    assert " ".join(command) == "mpirun -n 6 -ppn 2 -hosts a,b,b /v/bin/python"
+
+
 def test_the_suggested_launcher_is_one_that_we_accept():
     advice = parse_launcher("mpirun -x A").over_tcp(OPEN_MPI)
     again = parse_launcher(advice.split("'")[1])

@@ -122,8 +122,9 @@ def test_banners(banner, name, family):
 
 def test_mvapich_is_told_from_the_mpich_whose_launcher_it_uses(probe):
     details = "MVAPICH2 Version:       2.3.7\nMVAPICH2 configure:  --enable-cuda"
-    mpi = probe(mpirun=prints(HYDRA), mpichversion=prints(details)).mpi
-    assert (str(mpi), mpi.family, mpi.cuda_aware) == ("MVAPICH 2.3.7", "mpich", True)
+    machine = probe(mpirun=prints(HYDRA), mpichversion=prints(details), mpicc=prints("mpicc for MPICH version 3.3.2"))
+    assert (str(machine.mpi), machine.mpi.family, machine.mpi.cuda_aware) == ("MVAPICH 2.3.7", "mpich", True)
+    assert not any("different installations" in problem for problem in machine.problems)
 
 
 def test_a_broken_launcher_is_pointed_out(probe):
