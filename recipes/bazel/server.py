@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from sources import INPUTS, TREE
@@ -17,8 +18,8 @@ _TEN_YEARS = 10 * 365 * 86400
 
 class Bazel:
     def __init__(self, job, host, output_base):
-        self.job = job
-        shutil.rmtree(Path(output_base, "server"), ignore_errors=True)  # after a kill, its process ID is another's
+        self.job, self.pid_file = job, Path(output_base, "server", "server.pid.txt")
+        shutil.rmtree(self.pid_file.parent, ignore_errors=True)  # after a kill, its process ID is another's
         startup = [f"--bazelrc={_RC}", "--nohome_rc", "--nosystem_rc", f"--output_base={output_base}"]
         self.start = [_program(), "--output_user_root=/state/bazel/share/bazel", *startup, *host["startup"]]
         _RC.write_text("".join(f"build {shlex.quote(flag)}\n" for flag in [*job["flags"], *host["flags"]]))
@@ -27,6 +28,9 @@ class Bazel:
         return self
 
     def __exit__(self, *_):
+        with suppress(OSError):  # it may never have started
+            status = Path("/proc", self.pid_file.read_text().strip(), "stat").read_text().rpartition(")")[2].split()
+            print(f"Bazel and its actions used {sum(map(int, status[11:15])) // 100} CPU-seconds.", flush=True)
         subprocess.run([*self.start, "shutdown"], cwd=TREE)
 
     def configure(self):

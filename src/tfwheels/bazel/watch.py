@@ -8,7 +8,6 @@ from collections.abc import Callable
 from tfwheels.report import Progress
 from tfwheels.text import duration_text
 
-_EVENT = re.compile(r'::(\["(?:phase|progress|refused|loaded)",.*\])$')
 _OUT_OF_MEMORY = re.compile(
     r"Killed signal terminated program|unable to execute command: Killed|failed:? \((Killed|Exit 137)\)"
     r"|Server terminated abruptly|virtual memory exhausted|LLVM ERROR: out of memory|cc1plus: out of memory"
@@ -17,6 +16,13 @@ _DOWNLOAD = re.compile(r"Error downloading \[([^\s,\]]+)")
 _COMPILER_ERROR = re.compile(r"\S+: (fatal )?error: ")
 _KILLED = 137
 _SETTLED = 60  # seconds of compiling before a rate means anything
+
+
+def _event(line: str) -> object:
+    try:
+        return json.loads(line[2:]) if line.startswith("::[") else None
+    except ValueError:
+        return None
 
 
 class Watch:
@@ -40,16 +46,18 @@ class Watch:
         return (self._compiler_error or self._error or f"exit status {self.status}")[:300]
 
     def __call__(self, line: str) -> None:
-        if event := _EVENT.match(line):
-            name, *values = json.loads(event[1])
-            if name == "phase":
-                self.phase = values[0]
+        match _event(line):
+            case ["phase", str(phase)]:
+                self.phase = phase
                 self.progress.update(0, 0, self.phase)
-            elif name == "progress":
-                self._count(*values)
-            elif name == "refused":
-                self.refused = values[0]
-            return
+            case ["progress", int(files), int(all_files), int(work), int(all_work)]:
+                self._count(files, all_files, work, all_work)
+            case ["refused", dict(refused)]:
+                self.refused = refused
+            case _:
+                self._read(line)
+
+    def _read(self, line: str) -> None:
         self._memory_error |= bool(_OUT_OF_MEMORY.search(line))
         if not self.unreachable and (download := _DOWNLOAD.search(line)):
             self.unreachable, self.wrong_hash = download[1], "Checksum was" in line

@@ -194,7 +194,7 @@ def _image(decided: Decided, name: str, compiler: Sequence[str], more: Iterable[
     """Without a `compiler`, only the tools that go beside a base image's own compiler and linker."""
     tools = [tool for tool in _TOOLS.split() if compiler or tool != "binutils"]
     sysroot = [f"sysroot_linux-64={decided.target.glibc}"] if compiler else []
-    kind = compiler[0].replace("gxx=", "gcc").replace("xx=", "") if compiler else "tools"
+    kind = re.sub(r"xx|\W", "", re.sub("^gxx", "gcc", compiler[0])) if compiler else "tools"
     specs = [f"python={decided.option.python}", *compiler, *sysroot, *tools, *more]
     return _locked(decided, f"{name}-{kind}-{_tag(decided)}", specs)
 

@@ -1,0 +1,104 @@
+"""A small workspace that stands in for TensorFlow's release tarball, and real servers for Bazel on loopback."""
+
+import hashlib
+import io
+import re
+import shutil
+import subprocess
+import tarfile
+import threading
+import zipfile
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from support import free_port, listens, wait_until
+
+HERE = Path(__file__).parent / "e2e" / "bazel"
+NUMBERS = ("one", "two", "three", "four", "five", "six")
+
+
+class Site:
+    """Serves the workspace, its one archive and its one pip package, and notes every path that is asked for."""
+
+    def __init__(self, folder):
+        self.folder, self.asked = folder, []
+        site = self
+
+        class Handler(SimpleHTTPRequestHandler):
+            def log_message(self, *_):
+                site.asked.append(self.path)
+
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder))
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+        self.url = f"http://127.0.0.1:{self.server.server_port}"
+        sources = {f"{name}.cc": f"int {name}() {{ return {value}; }}\n" for value, name in enumerate(NUMBERS, 1)}
+        self.numbers = self._put("numbers.tar.gz", _tarball(sources))
+        self.greeting = self._put("simple/greeting/greeting-1.0-py3-none-any.whl", _greeting_wheel())
+        link = f'<a href="greeting-1.0-py3-none-any.whl#sha256={self.greeting}">greeting</a>'
+        self._put("simple/greeting/index.html", link.encode())
+
+    def _put(self, name, data):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(data)
+        return hashlib.sha256(data).hexdigest()
+
+    def release(self, name, changes=None):
+        """Serve the workspace, with some of its text replaced, as NAME/v2.14.1.tar.gz. Gives its hash."""
+        workspace = HERE / "workspace"
+        files = {str(path.relative_to(workspace)): path.read_text() for path in workspace.rglob("*") if path.is_file()}
+        files["requirements_lock_3_11.txt"] = f"greeting==1.0 \\\n    --hash=sha256:{self.greeting}\n    # via nothing\n"
+        for old, new in {**(changes or {}), "@SHA256@": self.numbers, "@SERVER@": self.url}.items():
+            files = {path: text.replace(old, new) for path, text in files.items()}
+        return self._put(f"{name}/v2.14.1.tar.gz", _tarball({f"tensorflow/{path}": files[path] for path in files}))
+
+
+def _tarball(files):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for name, text in sorted(files.items()):
+            member = tarfile.TarInfo(name)
+            member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return buffer.getvalue()
+
+
+def _greeting_wheel():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as wheel:
+        wheel.writestr("greeting.py", "text = 'hello'\n")
+        wheel.writestr("greeting-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
+        wheel.writestr("greeting-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("greeting-1.0.dist-info/RECORD", "")
+    return buffer.getvalue()
+
+
+@contextmanager
+def webdav_cache(folder, password):
+    """nginx as Bazel's HTTP cache, for the user `bazel`. Yields its URL, with the password."""
+    port, temporary = free_port(), ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    folder.mkdir()
+    (folder / "users").write_text(f"bazel:{{PLAIN}}{password}\n")
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{
+            access_log off; {"".join(f"{kind}_temp_path {kind}; " for kind in temporary)}
+            server {{
+                listen 127.0.0.1:{port}; root data; auth_basic cache; auth_basic_user_file users;
+                dav_methods PUT; create_full_put_path on; client_max_body_size 1G;
+            }}
+        }}""")
+    nginx = shutil.which("nginx") or "/usr/sbin/nginx"
+    with subprocess.Popen([nginx, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as process:
+        try:
+            wait_until(lambda: listens(port))
+            yield f"http://bazel:{password}@127.0.0.1:{port}"
+        finally:
+            process.terminate()
+
+
+def actions(log, kind):
+    """How many actions Bazel's summaries count as `local`, `remote cache hit` and so on."""
+    summaries = re.findall(r"^INFO: \d+ process(?:es)?: (.*)", log, re.MULTILINE)
+    return sum(int(count) for summary in summaries for count in re.findall(rf"(\d+) {kind}[,.]", summary))
