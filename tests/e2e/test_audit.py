@@ -70,13 +70,20 @@ def cuobjdump():
 
 
 def test_both_readers_of_gpu_code_agree(download, cuobjdump, monkeypatch):
-    wheel, cards = download("nvidia-nvjpeg-cu12==12.4.0.76"), replace(target("avx"), gpu_arch=("3.5", "7.0", "13.0"))
-    listed = audit([wheel], cards, cuobjdump=cuobjdump)
-    assert {"sm_70", "sm_120", "compute_121"} <= set(listed.files[0].gpu_code)
+    wheel, cards = download("nvidia-nvjpeg-cu12==12.2.2.4"), replace(target("avx"), gpu_arch=("3.5", "7.0", "12.0"))
+    with monkeypatch.context() as patch:
+        patch.delattr("tfwheels.audit.gpu._entries")
+        listed = audit([wheel], cards, cuobjdump=cuobjdump)
+    assert {"sm_70", "sm_90", "compute_90"} <= set(listed.files[0].gpu_code)
     assert listed.fits is False and len(listed.problems) == 1 and "capability 3.5" in listed.problems[0]
-    assert "only PTX for GPUs of capability 13.0" in listed.warnings[0]
+    assert "only PTX for GPUs of capability 12.0" in listed.warnings[0]
     monkeypatch.setenv("PATH", "")
     assert audit([wheel], cards) == listed
+
+
+def test_gpu_code_that_is_too_new_for_cuobjdump(download, cuobjdump):
+    result = audit([download("nvidia-nvjpeg-cu12==12.4.0.76")], target("avx"), cuobjdump=cuobjdump)
+    assert {"sm_120", "compute_121"} <= set(result.files[0].gpu_code)
 
 
 @pytest.mark.long

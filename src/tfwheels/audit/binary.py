@@ -69,7 +69,7 @@ def read(source: Source, *, disassemble: bool = True, cuobjdump: Path | None = N
                 elf.imports,
                 frozenset(elf.exports),
                 usage(elf) if disassemble else Usage(False, ()),
-                gpu.device_code(elf, file, source, cuobjdump) if disassemble else (),
+                gpu.device_code(elf, file, cuobjdump) if disassemble else (),
             )
         except DAMAGE as error:
             raise BadInput(f"{source.title} is a damaged ELF file: {error}.", "Download or build it again.") from error

@@ -1,4 +1,4 @@
-"""CUDA device code, as NVIDIA's cuobjdump lists it or, on a machine without that, as its headers say."""
+"""CUDA device code, as NVIDIA's cuobjdump lists it or, where that cannot, as its headers say."""
 
 import re
 import shutil
@@ -10,8 +10,6 @@ from typing import BinaryIO
 
 from tfwheels.audit.elf import Elf
 from tfwheels.audit.result import Finding
-from tfwheels.audit.sources import Source
-from tfwheels.errors import BadInput
 from tfwheels.target import Target
 from tfwheels.text import version_key
 
@@ -23,24 +21,20 @@ _MAGIC, _HEADER, _ENTRY = b"\x50\xed\x55\xba", struct.Struct("<6xHQ"), struct.St
 _KINDS, _SUFFIXES = {1: "PTX", 2: "ELF"}, {1 << 20: "a", 1 << 21: "f"}
 
 
-def device_code(elf: Elf, file: BinaryIO, source: Source, cuobjdump: Path | None) -> tuple[str, ...]:
+def device_code(elf: Elf, file: BinaryIO, cuobjdump: Path | None) -> tuple[str, ...]:
     """Names such as sm_70 for machine code and compute_90 for PTX."""
     if _SECTION not in elf.sections:
         return ()
     tool = cuobjdump or shutil.which("cuobjdump")
-    names = {_PREFIX[kind] + arch for kind, arch in (_listed(file, source, str(tool)) if tool else _entries(elf))}
+    names = {_PREFIX[kind] + arch for kind, arch in (_listed(file, str(tool)) if tool else []) or _entries(elf)}
     return tuple(sorted(names, key=lambda name: (version_key(name), name)))
 
 
-def _listed(file: BinaryIO, source: Source, cuobjdump: str) -> list[tuple[str, str]]:
+def _listed(file: BinaryIO, cuobjdump: str) -> list[tuple[str, str]]:
+    """Nothing for the code of a newer CUDA than its own, which cuobjdump refuses to read."""
     argv = [cuobjdump, "--list-elf", "--list-ptx", f"/proc/self/fd/{file.fileno()}"]
     result = subprocess.run(argv, capture_output=True, text=True, errors="replace", pass_fds=[file.fileno()])
-    if result.returncode:
-        raise BadInput(
-            f"cuobjdump cannot read {source.title}: {result.stderr.strip()[-200:]}",
-            "Use the cuobjdump of the CUDA that built it, or a newer one.",
-        )
-    return _LISTED.findall(result.stdout)
+    return [] if result.returncode else _LISTED.findall(result.stdout)
 
 
 def _entries(elf: Elf) -> Iterator[tuple[str, str]]:

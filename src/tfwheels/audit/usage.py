@@ -119,7 +119,9 @@ class _Inquiry:
             return False, False
         if not habit.plain:
             return self._shows(feature, _THROUGHOUT), self._shows(feature, _PARTLY)
-        mostly = self._shows(feature, _MOSTLY)
+        # Kernels call nothing, so a file that has only those has no ordinary code to judge by.
+        calling = (function for function in self.new[feature] if holds_any(self.elf, [function], "CALL_.*"))
+        mostly = self._shows(feature, _MOSTLY) and 2 * len(list(calling)) >= len(self.new[feature])
         return mostly and self._spread(self.holders[feature]) >= _EVERYWHERE, mostly
 
     def _spread(self, functions: list[range]) -> int:
