@@ -56,6 +56,8 @@ def _copy(original, private):
     private.mkdir(exist_ok=True)
     copy.write_bytes(data)
     copy.chmod(0o755)
+    if b".debug_info" in data:
+        subprocess.run(["x86_64-conda-linux-gnu-strip", "--strip-debug", copy], check=True)
     return copy
 
 

@@ -10,6 +10,7 @@ export CC=$tools-gcc CXX=$tools-g++ AR=$tools-ar RANLIB=$tools-ranlib
 export PYTHONPATH=/work/site PYTHONDONTWRITEBYTECODE=1 MAKEFLAGS=-j$JOBS TF_CPP_MIN_LOG_LEVEL=3
 export HOROVOD_CMAKE=/work/cmake HOROVOD_BUILD_ARCH_FLAGS=$TARGET_CFLAGS
 export HOROVOD_WITH_TENSORFLOW=1 HOROVOD_WITHOUT_PYTORCH=1 HOROVOD_WITHOUT_MXNET=1 HOROVOD_WITHOUT_NVTX=1
+export LD_LIBRARY_PATH=/opt/toolchain/lib  # the libstdc++ that an official TensorFlow expects of the node
 export LDFLAGS="-s -Wl,--as-needed"
 install -m 755 /recipe/cmake.sh "$HOROVOD_CMAKE"
 
@@ -20,12 +21,17 @@ if [[ -d /opt/cuda ]]; then
     ln -s libnccl.so.2 $nccl/lib/libnccl.so
     export HOROVOD_GPU_OPERATIONS=NCCL HOROVOD_NCCL_HOME=$nccl HOROVOD_NCCL_LINK=SHARED
     export HOROVOD_CUDA_HOME=/opt/cuda HOROVOD_BUILD_CUDA_CC_LIST=$GPU_ARCH PATH=$PATH:/opt/cuda/bin
+    export CMAKE_PREFIX_PATH=/opt/cuda/targets/x86_64-linux  # where conda-forge keeps the headers
 fi
 
-# The C++ runtime. Where TensorFlow brings its own, Horovod shares it. Where TensorFlow uses the node's, so does code
-# from GCC 8, which needs nothing newer than any node has; code from a newer GCC carries what it needs inside.
+# The C++ runtime. Where TensorFlow brings its own, Horovod shares it. Otherwise it is linked to one as old as any
+# node's, if its compiler is old enough for that, or else carries what it needs inside.
 runtime=$(compgen -G '/work/site/tensorflow.libs/libstdc++-*' || true)
-if [[ ! $runtime && $($CXX -dumpversion) != 8* ]]; then LDFLAGS+=" -static-libstdc++"; fi
+if [[ -d /opt/runtime ]]; then
+    LDFLAGS+=" -L/opt/runtime/lib"
+elif [[ ! $runtime ]]; then
+    LDFLAGS+=" -static-libstdc++"
+fi
 
 python setup.py --quiet bdist_wheel
 python /recipe/unpack.py /work/wheel dist

@@ -1,12 +1,9 @@
 # Repacks conda-forge's TensorFlow, mounted at /opt/tensorflow, as a wheel that needs nothing from conda.
 conda=/opt/tensorflow
-cp -RL "$conda"/lib/python3.*/site-packages /work/wheel
+mkdir /work/wheel
 cd /work/wheel
-
-# Newer builds keep TensorFlow's main libraries in packages of their own. tf.sysconfig expects them in the wheel.
-for library in libtensorflow_framework.so.2 libtensorflow_cc.so.2; do
-    if [[ ! -e tensorflow/$library && -e $conda/lib/$library ]]; then cp -L "$conda/lib/$library" tensorflow/; fi
-done
+# Links become files. The C API's library is only a link to a package that Python does not need.
+tar -C "$conda"/lib/python3.*/site-packages -ch --exclude=__pycache__ --exclude='libtensorflow.so*' . | tar -x
 
 # The official wheel has these headers, and Horovod and custom ops need them.
 for headers in absl google; do

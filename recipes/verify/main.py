@@ -84,7 +84,7 @@ def run(names, argv, ranks, place):
 def main():
     os.environ.update(TF_USE_LEGACY_KERAS="1" if any(Path("/wheels").glob("tf_keras-*")) else "0", MPI=JOB["mpi"])
     os.environ["PATH"] = "/work/venv/bin:/opt/mpi/bin:" + os.environ["PATH"]
-    os.environ["LD_LIBRARY_PATH"] = "/opt/mpi/lib:/driver"
+    os.environ["LD_LIBRARY_PATH"] = "/opt/mpi/lib:/driver:/opt/toolchain/lib"  # what a node would supply
     script, launch = f"/recipe/{JOB['script']}", JOB["launch"]
     ranks = 2 if launch else 1
     names = checks.NAMES[JOB["script"]] + checks.NAMES["horovod"] * bool(launch)

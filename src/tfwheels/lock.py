@@ -50,6 +50,7 @@ class Need(Record, frozen=True, omit_defaults=True):
     python: str | None = None
     glibc: str = "2.28"
     without: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()  # requirements that beat those of the wheels themselves
 
 
 class Lock(Record, frozen=True):

@@ -105,6 +105,6 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
     for key, value, source in given:
         name = key.lower().replace("-", "_")
         if name not in types:
-            raise unknown("setting", source if source.startswith("TFWHEELS_") else key, types)
+            raise unknown("TFWHEELS_ setting" if source.startswith("TFWHEELS_") else "setting", key, types)
         values[name] = convert(value, types[name], source)
     return Settings(**values)

@@ -118,5 +118,6 @@ def _failure(item: Input, errors: list[Exception]) -> Exception:
         f"Cannot download {item.filename}: {reason}.",
         f"Check the network, or set {_MIRROR_SETTINGS[item.source]} (and ca_bundle, if the site has its own CA). "
         "What has arrived is kept."
-        + " --tf-build=lean and --tf-build=reuse need only the package registries." * (item.source == "url"),
+        + " --tf-build=lean and --tf-build=reuse need only the package registries."
+        * (item.source == "url"),
     )

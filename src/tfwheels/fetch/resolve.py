@@ -90,7 +90,8 @@ def _wheels(need: Need, settings: Settings) -> Iterable[Input]:
     argv += ["--format=pylock.toml", "--only-binary=:all:", f"--cache-dir={settings.cache / 'repodata' / 'uv'}"]
     argv += [f"--python-version={need.python}", f"--python-platform={platform}"]
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as overrides:
-        print(*(f"{name}; sys_platform == 'none'" for name in need.without), sep="\n", file=overrides, flush=True)
+        dropped = (f"{name}; sys_platform == 'none'" for name in need.without)
+        print(*need.overrides, *dropped, sep="\n", file=overrides, flush=True)
         argv.append(f"--overrides={overrides.name}")
         result = subprocess.run(argv, input="\n".join(need.specs), capture_output=True, text=True, env=environment)
     if result.returncode:

@@ -17,6 +17,7 @@ class CondaBuild(Record, frozen=True):
     version: Version
     python: tuple[Version, ...]
     cuda: Version | None = None
+    protobuf: str | None = None
 
 
 class Stack(Record, frozen=True):
@@ -32,6 +33,7 @@ class Stack(Record, frozen=True):
     cuda: Version
     horovod: tuple[Version, ...]
     gcc: Version = "12"
+    libstdcxx: Version | None = None
     official_needs: tuple[str, ...] = ("avx",)
     glibc: Version = "2.17"
     requires: tuple[str, ...] = ()

@@ -32,6 +32,10 @@ def mpi(specs: tuple[str, ...], target: Target) -> Need:
     return Need(_name(target, specs[0].split()[0]), "conda", specs, glibc=target.glibc)
 
 
+def node_runtime(version: str, target: Target) -> Need:
+    return Need(_name(target, "libstdcxx", version), "conda", (f"libstdcxx-ng={version}",), glibc=target.glibc)
+
+
 def cuda_toolkit(version: str, specs: tuple[str, ...], target: Target) -> Need:
     return Need(_name(target, "cuda", version), "conda", specs, glibc=target.glibc)
 
@@ -70,4 +74,6 @@ def runtime(option: Option, target: Target, catalog: Catalog) -> Need:
     if version_key(option.python) < (3, 10):  # such a system may have pip 20.0, which knows no manylinux_2_N wheel
         specs.append("pip")
     name = _name(target, "wheels", option.tensorflow, tag, option.cuda and f"cuda{option.cuda}")
-    return Need(name, "wheels", tuple(specs), option.python, target.glibc, tuple(stack.sdists))
+    overrides = () if stack.protobuf == catalog.stacks[option.minor].protobuf else (f"protobuf{stack.protobuf}",)
+    name += "-conda" * bool(overrides)
+    return Need(name, "wheels", tuple(specs), option.python, target.glibc, tuple(stack.sdists), overrides)

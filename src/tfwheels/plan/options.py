@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
+from msgspec.structs import replace
+
 from tfwheels.data import Record
 from tfwheels.plan.catalog import Catalog, PastRun, Stack, Way
 from tfwheels.text import version_key
@@ -66,13 +68,16 @@ def all_options(catalog: Catalog) -> list[Option]:
 
 
 def _options(minor: str, stack: Stack) -> Iterator[Option]:
-    sources: list[tuple[Way, str, tuple[str, ...], str | None]] = [
-        (way, stack.version, stack.python, cuda) for way in (_WAYS[0], _WAYS[-1]) for cuda in (None, stack.cuda)
+    sources: list[tuple[Way, Stack, str | None]] = [
+        (way, stack, cuda) for way in (_WAYS[0], _WAYS[-1]) for cuda in (None, stack.cuda)
     ]
-    sources += [("conda", build.version, build.python, build.cuda) for build in stack.conda]
+    sources += [
+        ("conda", replace(stack, version=it.version, python=it.python, protobuf=it.protobuf or stack.protobuf), it.cuda)
+        for it in stack.conda
+    ]
     if minor == OWN_TREE:
-        sources.append(("lean", stack.version, (OWN_TREE_PYTHON,), None))
+        sources.append(("lean", replace(stack, python=(OWN_TREE_PYTHON,)), None))
         yield Option(minor, stack, "lean", stack.version, OWN_TREE_PYTHON, None, None, TFLITE)
-    for way, version, pythons, cuda in sources:
-        for python, horovod in product(pythons, (*stack.horovod, None)):
-            yield Option(minor, stack, way, version, python, cuda, horovod)
+    for way, source, cuda in sources:
+        for python, horovod in product(source.python, (*stack.horovod, None)):
+            yield Option(minor, source, way, source.version, python, cuda, horovod)

@@ -1,0 +1,48 @@
+"""Every request that recipes/runs.toml says has been run, and what only some of them can show."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import tfwheels_json
+
+from tfwheels.plan.catalog import load_catalog
+from tfwheels.settings import Settings
+
+pytestmark = pytest.mark.long
+NEIGHBOURS = Path(__file__).with_name("neighbours.py")
+GPU_CHECKS = {"gpu", "gpu-allreduce"}
+
+
+@pytest.mark.parametrize("flags", [run.request for run in load_catalog(Settings(custom=None)).runs])
+def test_it_builds_and_verifies(flags, tmp_path):
+    checks = tfwheels_json("build", *flags.split(), f"--out={tmp_path}")["checks"]
+    assert {check["status"] for check in checks if check["name"] not in GPU_CHECKS} == {"passed"}
+
+
+def installed(folder, *flags):
+    built = tfwheels_json("build", "--target=legacy-cpu", *flags, f"--out={folder}")
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    python = folder / "venv" / "bin" / "python"
+    subprocess.run([python, *shlex.split(built["pip"])[1:], "--no-compile"], check=True)
+    return python
+
+
+@pytest.mark.skipif(not shutil.which("mpiexec.mpich"), reason="needs Debian's MPICH")
+def test_the_mpich_wheel_loads_with_debians_name_for_the_library(tmp_path):
+    python = installed(tmp_path, "--mpi=mpich")
+    subprocess.run([python, "-m", "pip", "install", "--no-compile", "scipy", "numpy<2"], check=True)
+    output = subprocess.check_output(["mpiexec.mpich", "-launcher", "fork", "-n", "2", python, NEIGHBOURS], text=True)
+    assert output.count("all is well") == 2
+
+
+def test_keras_3_is_refused_loudly(tmp_path):
+    code = "import horovod.tensorflow.keras as hvd, keras; hvd.DistributedOptimizer(keras.optimizers.SGD())"
+    argv = [installed(tmp_path, "--tensorflow=2.19"), "-c", code]
+    for legacy in "01":
+        result = subprocess.run(argv, capture_output=True, text=True, env=os.environ | {"TF_USE_LEGACY_KERAS": legacy})
+        assert "RuntimeError: Horovod cannot average the gradients of a Keras 3 optimizer" in result.stderr
