@@ -1,6 +1,7 @@
 """What the cache holds, and removing it."""
 
 import os
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -116,6 +117,7 @@ def clean(
         paths = [
             (kind, path) for kind, path in paths if path.name != "files" or _claim(path.with_name("in-use"), locks)
         ]
+        paths = [(kind, path) for kind, path in paths if path != Path(sys.prefix)]  # a bundle's toolkit that is running
         for path in _named_states(settings, states):
             if not _claim(path.with_name(f".{path.name}.lock"), locks):
                 raise MachineLacks(f"A build is using the compile state {path.name}.", "Stop it first, or let it end.")

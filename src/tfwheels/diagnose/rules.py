@@ -35,7 +35,7 @@ class Rule(Record, frozen=True):
     needs: tuple[Phrase, ...] = ()
     unless: tuple[Phrase, ...] = ()
     replaces: tuple[str, ...] = ()
-    defaults: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    defaults: dict[str, str] = {}
 
     @property
     def phrases(self) -> tuple[str, ...]:

@@ -17,6 +17,8 @@ def address_of(settings: Settings) -> Path | str | None:
         return None
     if not re.match(r"[a-z][a-z0-9+.-]*://", text, re.IGNORECASE):
         return Path(os.path.expanduser(text)).absolute()
+    if re.match(r"https?://[^/?#]*[/?#].*@", text, re.IGNORECASE):  # and it must not be shown
+        raise BadInput("The password in the index's URL has a /, ? or #.", "Percent-encode it, or use TWINE_PASSWORD.")
     try:
         url = urlsplit(text)
         if url.scheme == "file" and url.netloc in ("", "localhost"):

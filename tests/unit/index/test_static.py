@@ -260,10 +260,11 @@ def test_pip_itself_is_offered_and_not_required(site):
         (["publish", "--target=legacy-cpu", "--index=ftp://host/x"], "an http or https URL"),
         (["publish", "--target=legacy-cpu", "--index=index"], "There is no wheelhouse"),
         (["publish", "--yank=a==1", "--index=http://127.0.0.1:1/"], "cannot yank"),
+        (["serve", "--index=http://me:se/cret@127.0.0.1/"], "Percent-encode"),
         (["serve", "--index=missing"], "There is no index"),
         (["serve", "--index=.", "--port=70000"], "--port cannot be"),
     ],
 )
 def test_mistakes_are_explained(tmp_path, arguments, message):
     result = tfwheels(*arguments, cwd=tmp_path)
-    assert result.returncode == 2 and message in result.stderr
+    assert result.returncode == 2 and message in result.stderr and "cret" not in result.stderr
