@@ -1,0 +1,1 @@
+"""Compares wheelhouses, the official wheel and environment variables on this machine."""
