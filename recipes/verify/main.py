@@ -43,7 +43,8 @@ def choose_cpu():
     """The words that run a program on the target's CPU, or None and the reason why nothing can."""
     emulator = JOB["emulator"]
     if emulator and not any(canary(emulator, code) for _, code in [("", "90"), *JOB["has"]]):
-        return emulator, f"QEMU's {emulator[-1]}"
+        model, *added = emulator[-1].split(",")
+        return emulator, f"QEMU's {model}" + f" with {len(added)} more features" * bool(added)
     if JOB["no_emulator"]:
         return None, JOB["no_emulator"]
     if JOB["builder_fits"]:
