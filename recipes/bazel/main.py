@@ -58,6 +58,7 @@ def build():
         finished.set()
     tell("phase", "packaging")
     subprocess.run(["bash", "-euo", "pipefail", "/recipe/package.sh"], cwd=sources.TREE, check=True)
+    print(f"Unpacking, checking and packaging used {sum(os.times()[:4]):.0f} CPU-seconds.")
 
 
 def targets():

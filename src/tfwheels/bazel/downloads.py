@@ -69,7 +69,7 @@ def served(files: Sequence[Input], session: Session) -> Extras:
 
 
 def _cached(sha256: str, session: Session) -> Path:
-    return session.state / "downloads/content_addressable/sha256" / sha256 / "file"
+    return session.within(f"/state/downloads/content_addressable/sha256/{sha256}/file")
 
 
 def _discover(session: Session) -> tuple[Input, ...]:
@@ -81,12 +81,12 @@ def _discover(session: Session) -> tuple[Input, ...]:
         )
     _check_network(session.step.inputs, settings)
     _check(session.run("prepare"), session)
-    listing = session.state / "inputs/source" / (requirements or "")
+    listing = session.within(f"/state/inputs/source/{requirements}")
     wheels = pip_inputs(listing, session.job.python, settings) if requirements else ()
     fetch(wheels, settings, session.runner.reporter)
     proxies = {name: value for name, value in os.environ.items() if name.lower() in _PROXIES}
     _check(session.run("fetch", [served(wheels, session), Extras(env=proxies, network=True)]), session)
-    found = {item.sha256: item for item in logged_downloads((session.work / "downloads.log").read_bytes())}
+    found = {item.sha256: item for item in logged_downloads(session.within("/work/downloads.log").read_bytes())}
     return (*(_keep(download, session) for _, download in sorted(found.items()) if _got(download, session)), *wheels)
 
 

@@ -40,7 +40,7 @@ def _checked(name: str, settings: Settings) -> SplitResult:
     if settings.offline:
         raise BadInput(f"{flag} cannot be combined with --offline.", "Leave one of them out.")
     try:
-        url = urlsplit(text)
+        url: SplitResult = urlsplit(text)
         if url.scheme in schemes and url.hostname and url.port != 0 and len(unquote(text).split()) == 1:
             return url
     except ValueError:

@@ -13,6 +13,8 @@ from tfwheels.bazel.tables import Cost, cost_of
 from tfwheels.bazel.watch import Watch
 from tfwheels.data import Record, canonical_json
 from tfwheels.engine import Command, Runner
+from tfwheels.errors import BuildFailed
+from tfwheels.files import write_atomically
 from tfwheels.report import Progress
 from tfwheels.settings import Settings
 from tfwheels.step import Step
@@ -58,6 +60,14 @@ class Session:
     def cost(self) -> Cost:
         return cost_of(self.job.recipe, self.settings)
 
+    def within(self, inside: str) -> Path:
+        """Our path to a file under /state or /work. A link that a recipe left there must not lead us elsewhere."""
+        _, top, rest = inside.split("/", 2)
+        folder = (self.state if top == "state" else self.work).resolve()
+        if not (folder / rest).resolve().is_relative_to(folder):
+            raise BuildFailed(f"{inside} is a link that leads out of the build.", f"Remove {folder}.", log=self.log)
+        return folder / rest
+
     def run(self, phase: str, extras: Sequence[Extras] = ()) -> Watch:
         # Bazel hashes an action's environment but not the compiler, so this keeps toolchains apart in any cache.
         marks = [f"--{kind}action_env=TOOLCHAIN_ID={toolchain_id(self.step)}" for kind in ("", "host_")]
@@ -67,7 +77,7 @@ class Session:
             "flags": [*_QUIET, _KEEP_OUTPUTS, *marks, *(flag for extra in extras for flag in extra.flags)],
             "emulator": [word for extra in extras for word in extra.emulator],
         }
-        (self.work / "host.json").write_bytes(canonical_json(host))
+        write_atomically(self.work / "host.json", canonical_json(host))
         command = replace(
             self.command,
             argv=(*_MAIN, phase),

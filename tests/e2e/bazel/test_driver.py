@@ -6,13 +6,16 @@ import sys
 import zipfile
 
 import pytest
-from bazel_support import NUMBERS, actions, webdav_cache
+from bazel_support import NUMBERS, actions, buildbox_executor, webdav_cache
 from msgspec.structs import replace
 from support import free_port, wait_until
 
+from tfwheels.engine import Runner
 from tfwheels.errors import BuildFailed, CheckFailed, MachineLacks
+from tfwheels.fetch.registries import debian_archives
 from tfwheels.fetch.store import fetch
 from tfwheels.report import Reporter
+from tfwheels.settings import load_settings
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +27,10 @@ def assert_sound(built, site):
     with zipfile.ZipFile(built.folder / built.manifest.filename) as wheel:
         wheel.extractall(built.folder / "installed")
     code = "import ctypes, greeting; print(greeting.text, ctypes.CDLL('./libanswer.so').answer())"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=built.folder / "installed/tensorflow") == b"hello 42\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=built.folder / "installed/tensorflow")
+        == b"hello 42\n"
+    )
     assert built.facts["network"] == "no"
     assert (built.state / "interfaces").read_text().split() == ["lo"]
     recorded = {it.name: it.digest.sha256 for it in built.manifest.predicate.build_definition.resolved_dependencies}
@@ -49,14 +55,11 @@ def test_older_bazel_with_gcc(toy, site, bazel):
 
 
 @pytest.mark.long
-def test_a_distribution_image_supplies_the_compiler(toy, site, tmp_path):
-    import docker
-
-    root = tmp_path / "debian.tar"
-    subprocess.run(["mmdebstrap", "--variant=essential", "--include=g++", "bookworm", root, "/etc/apt/sources.list"], check=True)
-    client = docker.from_env(timeout=900)
-    client.api.import_image_from_file(root, "tfwheels-test-debian")
-    image = client.images.get("tfwheels-test-debian")
+def test_a_distribution_image_supplies_the_compiler(toy, site, docker, tmp_path):
+    root, mirror = tmp_path / "debian.tar", debian_archives(load_settings({}))[0]
+    subprocess.run(["mmdebstrap", "--variant=essential", "--include=g++", "bookworm", root, mirror], check=True)
+    docker.api.import_image_from_file(root, "tfwheels-test-debian")
+    image = docker.images.get("tfwheels-test-debian")
     try:
         built = toy(base_image=f"tfwheels-test-debian@{image.id}").build()
     finally:
@@ -64,6 +67,15 @@ def test_a_distribution_image_supplies_the_compiler(toy, site, tmp_path):
     assert_sound(built, site)
     assert built.facts["image"] == image.id
     assert b"GCC: (Debian" in (built.folder / "installed/tensorflow/libanswer.so").read_bytes()
+
+
+@pytest.mark.parametrize(("engine", "message"), [("sandbox", "needs Docker"), ("docker", "does not have the image")])
+def test_a_base_image_that_cannot_be_had(engine, message, first, request):
+    if engine == "docker":
+        request.getfixturevalue("docker")
+    runner = Runner(replace(first.settings, engine=engine), Reporter())
+    with pytest.raises(MachineLacks, match=message):
+        runner.prepare(first.step.image, "absent@sha256:" + "0" * 64)
 
 
 def test_a_killed_build_resumes_offline_without_recompiling(first, site, tmp_path):
@@ -98,6 +110,14 @@ def test_out_of_memory_kills_lower_the_jobs_and_a_remote_cache_spares_the_next_b
     assert not any(b"s3cret" in path.read_bytes() for path in [*logs, warm.folder / "log"])
 
 
+@pytest.mark.long
+def test_a_remote_executor_does_the_compiles(first, tmp_path):
+    with buildbox_executor(tmp_path / "buildbox", first.step, first.settings) as url:
+        sent = first.but(tmp_path, remote_executor=url).build()
+    assert actions(sent.log, "remote") == len([*NUMBERS, "tool.cc", "answer.cc"])
+    assert (sent.manifest.sha256, sent.facts["network"]) == (first.manifest.sha256, "yes")
+
+
 def test_a_fresh_build_uses_no_cache_and_gives_the_same_bytes(first, tmp_path):
     fresh = first.but(tmp_path, jobs=1, remote_cache=f"http://127.0.0.1:{free_port()}")
     fresh.settings = replace(fresh.settings, work_dir=first.settings.work_dir)
@@ -117,7 +137,9 @@ def test_out_of_memory_with_one_job_advises_swap(first, tmp_path):
 
 def test_a_flag_above_the_target_stops_the_build_before_it_compiles(toy):
     greedy = toy(changes={"copts = []": 'copts = ["-msse4.1"]'})
-    with pytest.raises(CheckFailed, match=r"1 of the files .* tensorflow/tools/pip_package/answer.cc \(SSE4_1, SSSE3\)"):
+    with pytest.raises(
+        CheckFailed, match=r"1 of the files .* tensorflow/tools/pip_package/answer.cc \(SSE4_1, SSSE3\)"
+    ):
         greedy.build()
     assert not list(greedy.state.rglob("*.o"))
 
