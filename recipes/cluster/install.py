@@ -26,7 +26,7 @@ def main(venv):
 
 
 def refuse_to_overwrite(venv):
-    if os.path.exists(f"{venv}/pyvenv.cfg"):
+    if os.path.exists(f"{venv}/pyvenv.cfg") or os.path.isdir(f"{venv}/conda-meta"):
         if not os.path.isdir("{}/lib/python{}.{}".format(venv, *sys.version_info)):
             sys.exit(f"{venv} belongs to another version of Python. Choose another folder with --venv")
     elif os.path.exists(venv) and (not os.path.isdir(venv) or os.listdir(venv)):

@@ -20,11 +20,7 @@ def install(
 ) -> tuple[list[Node], Check]:
     """The nodes as they are afterwards. One goes first, since the others may share its disk."""
     current = {node.name: node for node in nodes}
-    faults = {
-        node.name: f"it has {' and '.join(reasons.values())}"
-        for node in nodes
-        if (reasons := wheels.misfits(node.machine))
-    }
+    faults = {node.name: f"it has {' and '.join(reasons)}" for node in nodes if (reasons := _misfits(node, wheels))}
     changed: list[str] = []
     with scratch(work) as folder:
         for most in (1, None):
@@ -45,19 +41,32 @@ def install(
     return list(current.values()), check
 
 
+def _misfits(node: Node, wheels: Wheels) -> list[str]:
+    """An environment that has the right Python needs none on the PATH."""
+    reasons = wheels.misfits(node.machine).items()
+    return [reason for check, reason in reasons if check != "python" or not _has_python(node, wheels)]
+
+
+def _has_python(node: Node, wheels: Wheels) -> bool:
+    return bool(node.environment and node.environment.python == wheels.python)
+
+
 def _holds(node: Node, wheels: Wheels) -> bool:
-    if not node.environment or node.environment.python != wheels.python:
-        return False
-    return wheels.pins.items() <= {name: package.version for name, package in node.environment.packages.items()}.items()
+    packages = node.installed.packages if _has_python(node, wheels) else {}
+    return wheels.pins.items() <= {name: package.version for name, package in packages.items()}.items()
+
+
+def _installer(node: Node, wheels: Wheels) -> str:
+    if _has_python(node, wheels):
+        return node.installed.executable
+    return f"python{wheels.python}" if wheels.python in node.machine.pythons else "python3"
 
 
 def _send(
     nodes: Sequence[Node], wheels: Wheels, inventory: Inventory, archive: Path, reporter: Reporter
 ) -> dict[str, str]:
     """Why it failed, for each node on which it did."""
-    pythons = {
-        node.name: "python" + (wheels.python if wheels.python in node.machine.pythons else "3") for node in nodes
-    }
+    pythons = {node.name: _installer(node, wheels) for node in nodes}
 
     def send(name: str) -> str:
         with archive.open("rb") as stream:

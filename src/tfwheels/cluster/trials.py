@@ -1,8 +1,6 @@
 """The two jobs of the check: one that uses MPI alone, and one that uses Horovod."""
 
-import os
 import shlex
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from tfwheels.cluster.programs import program
 from tfwheels.cluster.verdicts import DOUBLES, Link, Verdicts
 from tfwheels.cluster.wheels import Wheels
 from tfwheels.diagnose import diagnose
+from tfwheels.logs import new_log
 from tfwheels.machine.fleet import name_some
 from tfwheels.machine.rank_table import RankTable
 from tfwheels.report import Check, Reporter
@@ -108,9 +107,7 @@ class Trials:
 
     def _breakdown(self, job: Job, command: list[str]) -> str:
         """How a job ended, and what its output shows of the cause."""
-        name = f"check-cluster-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
-        self.log = self.settings.cache / "logs" / name
-        self.log.parent.mkdir(parents=True, exist_ok=True)
+        self.log = new_log("check-cluster", self.settings)
         self.log.write_bytes(f"$ {shlex.join(command)} ...\n".encode() + job.output)
         ending = f"Timed out after {self.timeout:g} s without progress."
         if job.code is not None:
