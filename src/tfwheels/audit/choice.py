@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from tfwheels.audit import twins
 from tfwheels.audit.binary import Binary
-from tfwheels.audit.knowledge import label
+from tfwheels.audit.knowledge import label, names_a_build
 from tfwheels.audit.result import Evidence, Finding
-from tfwheels.audit.usage import IMPLIED, Use
+from tfwheels.audit.usage import COMPILED_FOR, IMPLIED, Use
 from tfwheels.report import Check
 from tfwheels.target import Target
 
@@ -20,10 +20,20 @@ def evidence(binary: Binary, everything: Sequence[Binary]) -> list[Evidence]:
         return []
     linking = [other for other in everything if not binary.names.isdisjoint(other.needed)]
     found = [_with_callers(binary, use, linking) for use in binary.usage.uses]
+    if all(item.need != "required" or item.reason == IMPLIED for item in found):
+        found = [_as_the_newest(item, found) for item in found]
     needed = {item.feature for item in found if item.need != "dispatched"}
     if not needed or linking or not (twin := twins.choice(binary, needed, everything)):
         return found
     return [replace(it, need=twin.need, reason=twin.reason) if it.feature in twin.sets else it for it in found]
+
+
+def _as_the_newest(item: Evidence, found: list[Evidence]) -> Evidence:
+    """Once callers have excused the set that this one came with, it shares that one's fate."""
+    if item.reason != IMPLIED:
+        return item
+    doubted = any(other.need == "unclear" for other in found)
+    return replace(item, need="unclear" if doubted else "dispatched", reason="it comes with a newer set")
 
 
 def _with_callers(binary: Binary, use: Use, linking: list[Binary]) -> Evidence:
@@ -33,6 +43,11 @@ def _with_callers(binary: Binary, use: Use, linking: list[Binary]) -> Evidence:
     trusting = [it for it in callers if not it.usage.asks and all(it.imports.isdisjoint(by.exports) for by in asking)]
     if use.negotiable and callers and not trusting:
         reason = f"{asking[0].source.name}, which calls it, asks what the CPU has"
+        # A whole library that was compiled for a set is more often an oversight than a set of kernels.
+        kernels = use.evidence.reason != COMPILED_FOR or names_a_build(binary.source.name)
+        return replace(use.evidence, need="dispatched" if kernels else "unclear", reason=reason)
+    if use.on_offer and linking and not callers:
+        reason = "only functions named for it hold it, and no library here calls them"
         return replace(use.evidence, need="dispatched", reason=reason)
     if use.evidence.need != "dispatched":
         return use.evidence

@@ -1,5 +1,6 @@
 """The ways into a library: what runs when it is loaded or imported, and what its users can call."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import count, islice, takewhile
 
@@ -13,7 +14,7 @@ MODULE = "PyInit_"
 # Offsets in CPython's PyModuleDef, then the size of a row of each table and the offset of the function in it.
 _NAME, _METHODS, _SLOTS = 40, 64, 72
 _METHOD_ROW, _SLOT_ROW, _FUNCTION = 32, 16, 8
-_MOST_ROWS = 5000
+_MOST_ROWS, _NEAR = 5000, 40
 
 
 def _modules(elf: Elf) -> list[int]:
@@ -49,6 +50,13 @@ def with_callees(elf: Elf, starts: list[int]) -> list[range]:
     # A call to an exported function goes through a stub that only jumps.
     called = {callee(elf, _first(elf, address)) or address for address in called}
     return sorted(functions | set(map(elf.function_at, filter(elf.holds_code, called))), key=lambda part: part.start)
+
+
+def around_modules(elf: Elf) -> list[range]:
+    """The functions next to each module's entry point, which the linker will have taken from the same source file."""
+    places = (bisect_left(elf.boundaries, module) for module in _modules(elf))
+    starts = (start for place in places for start in elf.boundaries[max(0, place - _NEAR) : place + _NEAR])
+    return [elf.function_at(start) for start in starts if elf.holds_code(start)]
 
 
 def _first(elf: Elf, address: int) -> Instruction:

@@ -1,5 +1,6 @@
 """recipes/audit.toml."""
 
+import re
 from functools import cache
 
 from tfwheels import cpu
@@ -37,3 +38,8 @@ def label(feature: str) -> str:
     """An instruction set's usual name."""
     known = cpu.features().get(feature)
     return known.label if known else knowledge().sets[feature].replace("_", "-")
+
+
+def names_a_build(name: str) -> bool:
+    """Whether the name of a function or a file says which CPUs it is for."""
+    return bool(re.search(rf"(?<![a-z])(?i:{knowledge().libraries.build})|AVX|Avx|SSE|Sse", name))

@@ -11,13 +11,15 @@ from iced_x86 import Formatter, FormatterSyntax, Instruction
 from tfwheels import cpu
 from tfwheels.audit import entries
 from tfwheels.audit.elf import Elf
-from tfwheels.audit.knowledge import knowledge, label
+from tfwheels.audit.knowledge import knowledge, label, names_a_build
 from tfwheels.audit.reach import ORACLE, Walker
 from tfwheels.audit.result import Evidence, Need
 from tfwheels.audit.scan import ASKS, holds_any, instructions, is_stray, sample, scan, sets_by_form, written_for
 from tfwheels.data import Record
 
 IMPLIED = "it comes with a newer set that is required"
+COMPILED_FOR = "the file was compiled for it throughout"
+_NEVER_ASKS = "the file never asks what the CPU has"
 
 # Of the functions that could show a habit: the share that means all of the file, and the share that means part of it.
 _THROUGHOUT, _PARTLY = 0.9, 0.25
@@ -31,12 +33,14 @@ class Use(Record, frozen=True):
     """What one file shows about one set.
 
     `exposed` names the exports that run it unasked. `negotiable` says that those who load or call the file may be
-    the ones who choose. `partly` says that some ordinary code was compiled for the set, though loading runs none.
+    the ones who choose. `on_offer` says that only functions named for the set hold it. `partly` says
+    that some ordinary code was compiled for the set, though loading runs none.
     """
 
     evidence: Evidence
     exposed: dict[str, Evidence]
     negotiable: bool = False
+    on_offer: bool = False
     partly: bool = False
 
 
@@ -85,8 +89,9 @@ class _Inquiry:
             return Usage(self.asks, ())
         starts = entries.at_load(self.elf)
         self.loading, self.called = self._reached(starts), self._reached(entries.methods(self.elf))
-        self.start_up = entries.with_callees(self.elf, starts)
-        self.near_load = written_for(self.elf, self.start_up)[0]
+        start_up = entries.with_callees(self.elf, starts)
+        self.near_load = written_for(self.elf, start_up)[0]
+        self.start_up = start_up + entries.around_modules(self.elf)
         self.exposed = self._exposed()
         # AVX comes first, since what it implies and the habits beside it depend on its verdict.
         order = sorted(self.holders, key=lambda feature: feature != "avx")
@@ -156,13 +161,19 @@ class _Inquiry:
             self._evidence(feature, need, reason, instruction),
             exposed,
             negotiable=need == "required" and mostly_kernels and feature not in self.loading,
+            on_offer=need == "required"
+            and reason == _NEVER_ASKS
+            and all(map(self._is_named_build, self.holders[feature])),
             partly=need == "dispatched" and partly and bool(knowledge().habits[feature].plain),
         )
+
+    def _is_named_build(self, function: range) -> bool:
+        return names_a_build(self.names.get(function.start, ""))
 
     def _need_of(self, export: str) -> Need:
         """`sum_avx2`, or `sum_04` beside `sum_00`, may be one of several that the caller chooses from."""
         offered = self._stems[export.rpartition("_")[0] or export] > 1
-        return "unclear" if offered or re.search(knowledge().libraries.build, export.lower()) else "required"
+        return "unclear" if offered or names_a_build(export) else "required"
 
     @cached_property
     def _stems(self) -> Counter[str]:
@@ -175,9 +186,9 @@ class _Inquiry:
             return "required", "a function of the module runs it unasked", self.called[feature]
         example = self._example(feature, self.new[feature] if partly else self.holders[feature])
         if throughout:
-            return "required", "the file was compiled for it throughout", example
+            return "required", COMPILED_FOR, example
         if not self.asks:
-            return "required", "the file never asks what the CPU has", example
+            return "required", _NEVER_ASKS, example
         if feature in self.required:
             return "required", IMPLIED, example
         if feature in cpu.features() and cpu.features()[feature].level <= self.elf.declared_level():

@@ -193,6 +193,20 @@ def test_a_caller_may_have_been_told_by_another_that_asks(tmp_path):
     assert fits(tmp_path) is False
 
 
+def test_a_kernel_that_no_library_calls(tmp_path):
+    source = 'void plain(void) {} void copy_avx(void) { asm("vxorps %xmm0, %xmm0, %xmm0"); }'
+    kernel = compile_library(tmp_path / "libk.so", source)
+    for called, expected in (("plain", True), ("copy_avx", False)):
+        compile_library(tmp_path / "libuser.so", f"void {called}(void); void work(void) {{ {called}(); }}", kernel)
+        assert fits(tmp_path) is expected
+
+
+def test_a_caller_that_asks_does_not_clear_a_library_compiled_for_avx_throughout(tmp_path):
+    base = compile_library(tmp_path / "libbase.so", LOOPS, "-O3", "-mavx")
+    compile_library(tmp_path / "libuser.so", ASKS + "void add0(); void work(void) { add0(0, 0, 0); }", base)
+    assert fits(tmp_path) is not True
+
+
 def module(path, body="", extra=""):
     name = path.name.partition(".")[0]
     source = f"""#include <Python.h>
