@@ -19,7 +19,7 @@ def evidence(binary: Binary, everything: Sequence[Binary]) -> list[Evidence]:
     if not binary.usage.uses:
         return []
     linking = [other for other in everything if not binary.names.isdisjoint(other.needed)]
-    found = [_with_callers(binary, use, linking) for use in binary.usage.uses]
+    found = [_with_callers(binary, use, linking, len(everything) > 1) for use in binary.usage.uses]
     if all(item.need != "required" or item.reason == IMPLIED for item in found):
         found = [_as_the_newest(item, found) for item in found]
     needed = {item.feature for item in found if item.need != "dispatched"}
@@ -36,7 +36,7 @@ def _as_the_newest(item: Evidence, found: list[Evidence]) -> Evidence:
     return replace(item, need="unclear" if doubted else "dispatched", reason="it comes with a newer set")
 
 
-def _with_callers(binary: Binary, use: Use, linking: list[Binary]) -> Evidence:
+def _with_callers(binary: Binary, use: Use, linking: list[Binary], in_company: bool) -> Evidence:
     callers = [other for other in linking if not other.imports.isdisjoint(use.exposed)]
     asking = [other for other in linking if other.usage.asks and not other.imports.isdisjoint(binary.exports)]
     # A caller that also calls one of those has been told the answer.
@@ -51,10 +51,13 @@ def _with_callers(binary: Binary, use: Use, linking: list[Binary]) -> Evidence:
         return replace(use.evidence, need="dispatched", reason=reason)
     if use.evidence.need != "dispatched":
         return use.evidence
-    # A library that stands alone may be entered anywhere.
-    alone = not linking and not binary.modules
-    entered = (item for name, item in use.exposed.items() if alone or any(name in other.imports for other in trusting))
-    return next(entered, use.evidence)
+    called = set(use.exposed).intersection(name for caller in trusting for name in caller.imports)
+    if not linking and not binary.modules:
+        # It may be entered anywhere. But none of its company links to it, as a call to a C++ function would need,
+        # and whoever looks up `hash_avx2` by name knows what that is for.
+        called = {name for name in use.exposed if not (in_company and (name.startswith("_Z") or names_a_build(name)))}
+    entered = sorted((use.exposed[name] for name in sorted(called)), key=lambda item: item.need != "required")
+    return next(iter(entered), use.evidence)
 
 
 def _quote(item: Evidence) -> str:

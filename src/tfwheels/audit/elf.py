@@ -69,8 +69,17 @@ class Elf:
         """Give back the memory of what has been read. It is read again if it is needed."""
         self.data.madvise(mmap.MADV_DONTNEED)
 
+    def _rows(self, row: struct.Struct, offset: int, size: int) -> Iterator[Any]:
+        """A table of the file, without ever holding all of it."""
+        step = row.size << 16
+        for start in range(offset, min(offset + size, len(self.data)), step):
+            yield from row.iter_unpack(self.data[start : min(start + step, offset + size)])
+            self.release()
+
     def _table(self, address_tag: str, size_tag: str) -> bytes:
-        return self.read(self._tags.get(address_tag, 0), self._tags.get(size_tag, 0))
+        table = self.read(self._tags.get(address_tag, 0), self._tags.get(size_tag, 0))
+        self.release()
+        return table
 
     @cached_property
     def _strings(self) -> bytes:
@@ -151,7 +160,7 @@ class Elf:
         """The symbols of those functions that have one."""
         found = {address: name for name, address in self.exports.items() if address in addresses}
         if addresses - found.keys() and (table := self.sections.get(".symtab")):
-            for name, info, _, address in _SYMBOL.iter_unpack(table.data()):
+            for name, info, _, address in self._rows(_SYMBOL, table["sh_offset"], table["sh_size"]):
                 if address in addresses and info & 15 == _FUNCTION and address not in found:
                     found[address] = table.stringtable.get_string(name)
         return found

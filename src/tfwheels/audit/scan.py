@@ -161,7 +161,9 @@ def _sets_in(elf: Elf, function: range) -> frozenset[str]:
 def written_for(elf: Elf, functions: Iterable[range]) -> tuple[dict[str, list[range]], Counter[str]]:
     """For each set that has a habit, the functions that are written its way, and how many are written the old way."""
     new, old = {feature: list[range]() for feature in _habits()}, Counter[str]()
-    for function in functions:
+    for number, function in enumerate(functions, 1):
+        if number % 256 == 0:
+            elf.release()  # the kernel maps far more than the function around each
         forms = _forms_in(elf, function[:_PIECE])
         for feature, (new_forms, old_forms) in _habits().items():
             if not new_forms.isdisjoint(forms):

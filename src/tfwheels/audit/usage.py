@@ -71,7 +71,6 @@ class _Inquiry:
     def __init__(self, elf: Elf) -> None:
         self.elf = elf
         self.new, self.old = written_for(elf, sample(elf))
-        elf.release()
         self.holders = defaultdict[str, list[range]](list)
         throughout = self._shows("avx", _THROUGHOUT)
         self.sets = scan(elf, avx_is_known=throughout)
@@ -92,7 +91,9 @@ class _Inquiry:
         start_up = entries.with_callees(self.elf, starts)
         self.near_load = written_for(self.elf, start_up)[0]
         self.start_up = start_up + entries.around_modules(self.elf)
+        self.elf.release()
         self.exposed = self._exposed()
+        self.elf.release()
         # AVX comes first, since what it implies and the habits beside it depend on its verdict.
         order = sorted(self.holders, key=lambda feature: feature != "avx")
         uses = {feature: self._use(feature) for feature in order}

@@ -207,6 +207,13 @@ def test_a_caller_that_asks_does_not_clear_a_library_compiled_for_avx_throughout
     assert fits(tmp_path) is not True
 
 
+def test_a_cxx_function_that_nothing_links_to(tmp_path):
+    source = ASKS + 'template <int> void hash() { asm("vpaddd %ymm0, %ymm0, %ymm0"); } template void hash<4>();'
+    plugin = compile_library(tmp_path / "plugin.so", source, language="c++")
+    compile_library(tmp_path / "libother.so", "")
+    assert (fits(plugin), fits(tmp_path)) == (False, True)
+
+
 def module(path, body="", extra=""):
     name = path.name.partition(".")[0]
     source = f"""#include <Python.h>
