@@ -58,6 +58,8 @@ def pack(
         emulator = _add_emulator(bundle, settings, reporter) or contents.emulator
         contents = Contents(1, contents.variants | {variant: flags}, tuple(files.values()), emulator)
         write_atomically(folder / _CONTENTS, pretty_json(contents))
+        for lock in list(folder.glob("*/.*.lock")):  # idle, since we hold the whole bundle
+            lock.unlink()
 
 
 def unpack(folder: Path, settings: Settings, reporter: Reporter) -> Contents:
