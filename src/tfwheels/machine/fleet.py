@@ -125,7 +125,7 @@ def _oldest(what: Literal["glibc", "driver"], title: str, versions: list[tuple[s
 
 
 def _disagreement(
-    what: Literal["python", "mpi"], title: str, values: list[tuple[str, str | None]], outcome: str
+    what: Literal["python", "mpi"], title: str, values: Sequence[tuple[str, str | None]], outcome: str
 ) -> list[Limit]:
     groups = grouped((name, value or "none") for name, value in values)
     if len(groups) < 2:

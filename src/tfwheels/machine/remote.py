@@ -100,7 +100,7 @@ def stop(process: "subprocess.Popen[bytes]", grace: float = 1) -> None:
 def on_each(hosts: Sequence[str], work: Callable[[str], T], progress: Progress) -> list[T]:
     """Work on many hosts at once, with results in the hosts' order. Ctrl-C ends every connection."""
     _stopping.clear()
-    results = []
+    results: list[T] = []
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
         for host, future in [(host, pool.submit(work, host)) for host in hosts]:
