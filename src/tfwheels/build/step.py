@@ -53,7 +53,7 @@ def make_wheel(step: Step, linked: Sequence[Built], folder: Path, runner: Runner
 def step_command(step: Step, linked: Sequence[Built], runner: Runner) -> Iterator[Command]:
     """The command that runs a step's script, with every path that it sees fixed."""
     settings = runner.settings
-    mounts = {}
+    mounts: dict[str, Path] = {}
     for name, packages in step.environments.items():
         mounts |= runner.environment(name, packages)
     with scratch(settings.work) as folder:

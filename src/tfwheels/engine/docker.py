@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from docker.errors import DockerException, ImageNotFound
-from docker.types import Mount
+from docker.types import LogConfig, Mount
 from docker.utils.socket import frames_iter
 from msgspec.structs import replace
 from requests import RequestException
@@ -115,7 +115,7 @@ class Docker:
             try:
                 stream = api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
                 api.start(container)
-                for _, block in frames_iter(stream, tty=False):
+                for _, block in frames_iter(stream, tty=False):  # type: ignore[no-untyped-call]
                     yield block
             finally:
                 with suppress(DockerException):  # it may be removing itself already
@@ -137,7 +137,7 @@ class Docker:
             cap_drop=["ALL"],
             security_opt=["no-new-privileges", "label=disable"],
             shm_size="4g",
-            log_config={"type": "none"},
+            log_config=LogConfig(type="none"),
         )
 
 

@@ -113,7 +113,7 @@ def advice(decided: Decided, chooser: Chooser, tested: bool) -> Iterator[str]:
         if not (cuda.libraries or option.stack.cuda_extra):
             yield f"The nodes must have CUDA {option.cuda} and cuDNN 8 installed: PyPI has no wheels of them."
         if target.driver and version_key(target.driver) < version_key(cuda.shipped_driver):
-            yield f"Driver {target.driver} runs CUDA {option.cuda} with fewer features than {cuda.shipped_driver} would."
+            yield f"Driver {target.driver} runs CUDA {option.cuda} with fewer features than {cuda.shipped_driver}."
 
 
 def _command(request: Request, option: Option) -> str:
