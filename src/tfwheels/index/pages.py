@@ -99,7 +99,7 @@ def _section(variant: str, catalog: Catalog, base: str) -> Iterator[str]:
 
 def _verification(claim: Claim) -> str:
     checks = [
-        f"{proof.kind} {check.name}: {check.status}{f' ({check.detail})' if check.detail else ''}"
+        f"{check.name}: {check.status}{f' ({check.detail})' if check.detail else ''}"
         for proof in claim.proofs
         for check in proof.checks
     ]
