@@ -22,6 +22,7 @@ from tfwheels.step import Step
 _MAIN = ("/opt/toolchain/bin/python3", "-B", "/recipe/bazel/main.py")
 _QUIET = ("--color=no", "--curses=no", "--show_progress_rate_limit=30", "--noannounce_rc", "--verbose_failures")
 _THRIFTY_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC")  # 40% less CPU for an analysis
+_PATIENT = ("--local_startup_timeout_secs=7200", "--connect_timeout_secs=120")  # for `nice` on a busy machine
 _KEEP_OUTPUTS = "--remote_download_outputs=all"  # Bazel 7 would leave in a cache what packaging and progress look for
 
 
@@ -71,9 +72,10 @@ class Session:
     def run(self, phase: str, extras: Sequence[Extras] = ()) -> Watch:
         # Bazel hashes an action's environment but not the compiler, so this keeps toolchains apart in any cache.
         marks = [f"--{kind}action_env=TOOLCHAIN_ID={toolchain_id(self.step)}" for kind in ("", "host_")]
+        jvm = [f"--host_jvm_args={arg}" for arg in (f"-Xmx{int(self.cost.server * 1024)}m", *_THRIFTY_JVM)]
         host = {
             "sources": sources_id(self.step),
-            "startup": [f"--host_jvm_args={arg}" for arg in (f"-Xmx{int(self.cost.server * 1024)}m", *_THRIFTY_JVM)],
+            "startup": [*jvm, *_PATIENT],
             "flags": [*_QUIET, _KEEP_OUTPUTS, *marks, *(flag for extra in extras for flag in extra.flags)],
             "emulator": [word for extra in extras for word in extra.emulator],
         }

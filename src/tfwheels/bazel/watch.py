@@ -13,7 +13,7 @@ _OUT_OF_MEMORY = re.compile(
     r"|Server terminated abruptly|virtual memory exhausted|LLVM ERROR: out of memory|cc1plus: out of memory"
 )
 _DOWNLOAD = re.compile(r"Error downloading \[([^\s,\]]+)")
-_COMPILER_ERROR = re.compile(r"\S+: (fatal )?error: ")
+_CAUSE = re.compile(r"\S+: (fatal )?error: |Error( in \w+)?: ")  # from a compiler or Starlark; Bazel's are vaguer
 _KILLED = 137
 _SETTLED = 60  # seconds of compiling before a rate means anything
 
@@ -34,7 +34,7 @@ class Watch:
         self.refused: dict[str, list[str]] = {}
         self.unreachable = ""
         self._memory_error = False
-        self._error = self._compiler_error = ""
+        self._error = self._cause = ""
         self._start: tuple[float, int] | None = None
 
     @property
@@ -43,7 +43,7 @@ class Watch:
 
     @property
     def reason(self) -> str:
-        return (self._compiler_error or self._error or f"exit status {self.status}")[:300]
+        return (self._cause or self._error or f"exit status {self.status}")[:300]
 
     def __call__(self, line: str) -> None:
         match _event(line):
@@ -61,10 +61,10 @@ class Watch:
         self._memory_error |= bool(_OUT_OF_MEMORY.search(line))
         if not self.unreachable and (download := _DOWNLOAD.search(line)):
             self.unreachable, self.wrong_hash = download[1], "Checksum was" in line
-        if line.lower().startswith("error: "):
+        if line.startswith(("ERROR: ", "error: ")):
             self._error = self._error or line[len("error: ") :]
-        elif _COMPILER_ERROR.match(line):
-            self._compiler_error = self._compiler_error or line
+        elif _CAUSE.match(line):
+            self._cause = self._cause or line
 
     def _count(self, files: int, all_files: int, work: int, all_work: int) -> None:
         """The rate is this run's own, so files that an earlier run compiled do not flatter it."""

@@ -21,6 +21,8 @@ def _rule(name):
         return 'package_group(name = "friends", packages = ["public"])\n'
     if name.endswith("tblgen"):
         return 'genrule(name = "%s", outs = ["%s.bin"], cmd = "false", executable = True)\n' % (name, name)
+    if name.endswith((".cpp", ".h")):
+        return 'genrule(name = "%s_", outs = ["%s"], cmd = "false")\n' % (name, name)
     is_file = "." in name or "LICENSE" in name or "TdFiles" in name or "td_files" in name
     return '%s(name = "%s")\n' % ("filegroup" if is_file else "cc_library", name)
 

@@ -42,7 +42,9 @@ def planned(way):
 
 def analysed(step, job, folder):
     """Configure, check every command line and analyse. Gives the number of files that a build would compile."""
-    job = replace(job, flags=(*job.flags, "--nobuild"), stages=tuple(replace(it, load=()) for it in job.stages))
+    job = replace(
+        job, flags=(*job.flags, "--nobuild", "--keep_going"), stages=tuple(replace(it, load=()) for it in job.stages)
+    )
     step = replace(step, files=step.files | {JOB_FILE: pretty_json(job).decode(), "package.sh": ""})
     runner = Runner(load_settings({"engine": "sandbox", "work_dir": str(folder)}), Reporter())
     fetch(step.inputs, runner.settings, runner.reporter)

@@ -56,17 +56,25 @@ def resumed(docker, remote_cache, tmp_path_factory):
     return tfwheels_json(*flags), cache, finished
 
 
+def rebuild_elsewhere(manifest, folder):
+    """`rebuild` with another folder, time zone, umask, job count and engine, and as another user where we are root."""
+    shutil.copy(manifest, cache_with_downloads(folder) / "manifest.intoto.json")
+    env = {"TFWHEELS_CACHE": folder, "HOME": folder, "TZ": "Asia/Kathmandu", "PYTHONPATH": ":".join(sys.path)}
+    python, user = sys.executable, {}
+    if os.getuid() == 0:  # root's own Python may be where nobody else can run it
+        python = shutil.which("python{}.{}".format(*sys.version_info), path="/usr/bin") or python
+        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        for path in (folder, folder / "store"):
+            os.chown(path, NOBODY, NOBODY)
+    argv = [python, "-m", "tfwheels", "rebuild", "manifest.intoto.json", "--engine=sandbox", "--jobs=3", "--json"]
+    result = subprocess.run([*argv, "--offline"], stdout=subprocess.PIPE, env=env, cwd=folder, umask=0o077, **user)
+    return json.loads(result.stdout)
+
+
 @pytest.fixture(scope="module")
 def rebuilt(resumed):
-    """`rebuild` with another user (where we are root), folder, time zone, umask, job count and engine."""
-    folder = cache_with_downloads(Path(tempfile.mkdtemp()))
-    shutil.copy(resumed[0]["wheels"][0]["manifest"], folder / "manifest.intoto.json")
-    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
-    for path in [folder, folder / "store"] * bool(user):
-        os.chown(path, NOBODY, NOBODY)
-    env = {"TFWHEELS_CACHE": folder, "HOME": folder, "XDG_CONFIG_HOME": folder, "TZ": "Asia/Kathmandu"}
-    flags = ["--engine=sandbox", "--jobs=3", "--offline"]
-    yield tfwheels_json("rebuild", "manifest.intoto.json", *flags, env=env, cwd=folder, umask=0o077, **user), folder
+    folder = Path(tempfile.mkdtemp())
+    yield rebuild_elsewhere(resumed[0]["wheels"][0]["manifest"], folder), folder
     remove(folder)
 
 

@@ -52,6 +52,13 @@ def test_the_compilers_own_error_beats_bazels():
     assert watch.reason == "a.cc:7:2: error: expected ';'"
 
 
+def test_a_repository_rule_is_quoted_rather_than_its_traceback():
+    watch = Watch(Progress())
+    watch("ERROR: An error occurred during the fetch of repository 'numbers':")
+    watch("Error in fail: no such patch")
+    assert watch.reason == "Error in fail: no such patch"
+
+
 @pytest.mark.parametrize("line", ['::["progress", 1]', '::["phase", broken]', '::["refused", 3]', "::std::vector"])
 def test_output_that_only_looks_like_an_event_is_ignored(line):
     watch = Watch(Progress())

@@ -1,0 +1,38 @@
+import base64
+
+import pytest
+
+from tfwheels.bazel import downloads
+from tfwheels.bazel.rules_log import Download, logged_downloads
+from tfwheels.bazel.session import Session
+from tfwheels.errors import CheckFailed
+
+URL, SHA256 = "https://host.example/" + "long/" * 40 + "a.tar.gz", "ab" * 32
+
+
+def sized(data):
+    size = len(data)
+    return (bytes([size]) if size < 128 else bytes([size & 127 | 128, size >> 7])) + data
+
+
+def field(number, value):
+    return bytes([number << 3 | 2]) + sized(value.encode() if isinstance(value, str) else value)
+
+
+def event(kind, *fields):
+    return sized(field(1, "WORKSPACE:1:1") + field(kind, b"".join(fields)))
+
+
+def test_both_kinds_of_download_and_of_hash_are_read():
+    integrity = "sha256-" + base64.b64encode(bytes.fromhex(SHA256)).decode()
+    log = event(3, field(1, "http"))  # a command, not a download
+    log += event(4, field(1, URL), field(3, SHA256.upper()), b"\x20\x01")
+    log += event(5, field(1, URL), field(1, URL + "2"), field(6, integrity))
+    log += event(5, field(1, "file:///usr/a.tar"))
+    assert list(logged_downloads(log)) == [Download((URL,), SHA256), Download((URL, URL + "2"), SHA256)]
+
+
+def test_a_download_without_a_hash_is_refused(tmp_path):
+    (download,) = logged_downloads(event(5, field(1, URL)))
+    with pytest.raises(CheckFailed, match="without a SHA-256"):
+        downloads._got(download, Session(None, None, None, tmp_path / "log", None, tmp_path))
