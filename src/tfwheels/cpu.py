@@ -44,4 +44,5 @@ def cflags(flags: Iterable[str], tune: str = "generic") -> list[str]:
 def qemu_model(flags: Iterable[str]) -> str | None:
     """The `-cpu` value of the weakest CPU with these features, or None where QEMU cannot emulate one."""
     names = [features()[name].qemu for name in usable(flags) if name != "pni"]
+    names += ["rdtscp"] * ("avx" in names)  # every CPU with AVX has it, and Intel MPI takes it for granted
     return None if None in names else ",+".join(["kvm64", *filter(None, names)])
