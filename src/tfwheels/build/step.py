@@ -32,7 +32,7 @@ def make_wheel(step: Step, linked: Sequence[Built], folder: Path, runner: Runner
     if step.driver == "as-is":
         link_or_copy(stored(step.inputs[0], settings), folder / step.inputs[0].filename)
         return describe(folder / step.inputs[0].filename, step, (), Circumstances(), started)
-    image, log = runner.prepare(step.image), new_log(step.package, settings)
+    image, log = runner.prepare(step.image, step.base_image), new_log(step.package, settings)
     verb = "Compile" if step.origin == "compiled" else "Repack"
     with (
         step_command(step, linked, runner) as command,

@@ -37,6 +37,8 @@ def advice(step: Step) -> Iterator[str]:
     if step.driver != "bazel":
         return
     job = job_of(step)
+    if job.recipe == _LEAN:
+        yield "--tf-build=lean has not yet been compiled to the end."
     if job.recipe == _FULL:
         yield "--tf-build=full has not been run to the end, and it downloads from GitHub and Google's servers."
     if job.image_must_have and not step.base_image:
@@ -192,7 +194,7 @@ def _conda_bazel(decided: Decided, version: str) -> tuple[Input, ...]:
 
 def _image(decided: Decided, name: str, compiler: Sequence[str], more: Iterable[str] = ()) -> tuple[Input, ...]:
     """Without a `compiler`, only the tools that go beside a base image's own compiler and linker."""
-    tools = [tool for tool in _TOOLS.split() if compiler or tool != "binutils"]
+    tools = (_TOOLS if compiler else _TOOLS.replace("binutils", "binutils_impl_linux-64")).split()  # no plain `ld`
     sysroot = [f"sysroot_linux-64={decided.target.glibc}"] if compiler else []
     kind = re.sub(r"xx|\W", "", re.sub("^gxx", "gcc", compiler[0])) if compiler else "tools"
     specs = [f"python={decided.option.python}", *compiler, *sysroot, *tools, *more]

@@ -9,6 +9,7 @@ from tfwheels.plan.choose import Chooser, nearest_to
 from tfwheels.plan.options import DEFAULT_PYTHON, TFLITE, Option
 from tfwheels.plan.request import Request
 from tfwheels.plan.steps import Decided
+from tfwheels.step import Step
 from tfwheels.target import Target, best_named
 from tfwheels.text import version_key
 
@@ -52,7 +53,7 @@ def variant_name(decided: Decided, found: Target, chooser: Chooser) -> str:
     return "-".join(part for part in parts if isinstance(part, str))
 
 
-def pins(decided: Decided, found: Target) -> dict[str, tuple[str | None, str]]:
+def pins(decided: Decided, found: Target, first: Step) -> dict[str, tuple[str | None, str]]:
     """Each pinned version, with its reason."""
     request, option, stack = decided.request, decided.option, decided.option.stack
     locked = {item.name: item.version for item in decided.dependencies}
@@ -81,6 +82,8 @@ def pins(decided: Decided, found: Target) -> dict[str, tuple[str | None, str]]:
         "bazel": (stack.bazel, f"upstream's choice for {tensorflow}" + "; not needed here" * (not option.compiles)),
         "cuda": (option.cuda, why("cuda", "supports the GPUs and their driver" if option.cuda else "no GPU")),
     }
+    if (bazel := next((it.version for it in first.downloads() if it.name == "bazel"), stack.bazel)) != stack.bazel:
+        table["bazel"] = (bazel, f"the recipe's choice; upstream's is {stack.bazel}")
     if option.horovod:
         gcc = next(item.version for item in decided.toolchain if item.name == "gxx_impl_linux-64")
         table["gcc"] = (gcc, f"compiles Horovod against the headers of {tensorflow}")

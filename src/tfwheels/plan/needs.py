@@ -56,7 +56,8 @@ def source(name: str, version: str) -> Need:
 
 
 def official_name(option: Option) -> str:
-    return "tensorflow" if option.cuda else "tensorflow-cpu"
+    """The smaller wheel will not do beside tf-keras, which asks for `tensorflow` by name."""
+    return "tensorflow" if option.cuda or option.stack.requires else "tensorflow-cpu"
 
 
 def runtime(option: Option, target: Target, catalog: Catalog) -> Need:

@@ -7,10 +7,9 @@ from tfwheels.data import Record
 from tfwheels.errors import BadInput
 from tfwheels.fetch.locks import Locks
 from tfwheels.lock import Input
-from tfwheels.plan import explain, needs, steps
+from tfwheels.plan import compiled, explain, needs, steps
 from tfwheels.plan.catalog import load_catalog
 from tfwheels.plan.choose import Chooser
-from tfwheels.plan.compiled import compiled_tensorflow
 from tfwheels.plan.options import TFLITE, Option
 from tfwheels.plan.recipes import recipe_files
 from tfwheels.plan.request import Request, found_target, requested_target
@@ -70,12 +69,12 @@ def make_plan(request: Request, settings: Settings, reporter: Reporter, locks: L
     decided = steps.Decided(request, target, option, catalog, locks or Locks(settings, reporter), settings)
 
     first = {"official": steps.official_tensorflow, "conda": steps.repacked_tensorflow}
-    wheels = [first.get(option.way, compiled_tensorflow)(decided)]
+    wheels = [first.get(option.way, compiled.compiled_tensorflow)(decided)]
     wheels += [steps.python_package(decided, *package) for package in option.stack.sdists.items()]
     if option.horovod:
         wheels.append(steps.horovod(decided, option.horovod, *wheels))
     tested = any(not option.horovod or run.mpi == target.mpi for run in option.past_runs(catalog))
-    pins = explain.pins(decided, found)
+    pins = explain.pins(decided, found, wheels[0])
     return Plan(
         variant=explain.variant_name(decided, found, chooser),
         target=target,
@@ -83,7 +82,7 @@ def make_plan(request: Request, settings: Settings, reporter: Reporter, locks: L
         tested=tested,
         pins={name: version for name, (version, _) in pins.items()},
         reasons={name: reason for name, (_, reason) in pins.items()},
-        advice=tuple(explain.advice(decided, chooser, tested)),
+        advice=(*explain.advice(decided, chooser, tested), *compiled.advice(wheels[0])),
         steps=tuple(wheels),
         dependencies=decided.dependencies,
         trial=_trial(decided),
