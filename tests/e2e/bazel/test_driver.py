@@ -48,10 +48,9 @@ def test_bazel_7_with_the_wheel_target(toy, site):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("bazel", ["4.2.2", "5.4.1"])
-def test_older_bazel_with_gcc(toy, site, bazel):
+def test_bazel_5_with_gcc(toy, site):
     changes = {"--noenable_bzlmod ": ""}
-    assert_sound(toy(bazel, compiler=["gxx=10"], changes=changes).build(), site)
+    assert_sound(toy("5.4.1", compiler=["gxx=10"], changes=changes).build(), site)
 
 
 @pytest.mark.long

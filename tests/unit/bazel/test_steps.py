@@ -86,7 +86,7 @@ def test_older_cuda_needs_a_base_image():
         driver.prefetch(bare, None, None, None, None)
     based = full("2.14", cuda="11.8", base_image=IMAGE)
     assert (based.base_image, based.env["CC"]) == (IMAGE, "/usr/bin/cc")
-    assert not {"clang", "binutils"} & {item.name for item in based.image}
+    assert not {"clang", "binutils", "gxx"} & {item.name for item in based.image}
 
 
 @pytest.mark.parametrize("image", ["ubuntu:22.04", "ubuntu@sha256:abc", "-v/:/@sha256:" + "a" * 64])
