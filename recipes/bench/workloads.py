@@ -85,7 +85,6 @@ def facts():
         "onednn": uses_onednn(),
         "openmp": sorted(openmp),
         "horovod": importlib.util.find_spec("horovod") is not None,
-        "ranks": hvd.size() if hvd else 1,
     }
 
 

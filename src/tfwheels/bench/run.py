@@ -40,7 +40,6 @@ class Facts(Record, frozen=True):
     onednn: bool | None
     openmp: tuple[str, ...]
     horovod: bool
-    ranks: int
 
 
 class Timing(Record, frozen=True):

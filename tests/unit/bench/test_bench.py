@@ -14,7 +14,7 @@ from support import tfwheels, tfwheels_json, wait_until
 
 from tfwheels.bench import noise
 
-FACTS = {"tensorflow": "2", "device": "CPU", "threads": 2, "onednn": None, "openmp": ["libomp.so"], "ranks": 1}
+FACTS = {"tensorflow": "2", "device": "CPU", "threads": 2, "onednn": None, "openmp": ["libomp.so"]}
 
 
 def environment(folder, body):
