@@ -1,6 +1,6 @@
 """Measures tfwheels beside the usual tools, and prints the table of docs/speed.md. Run it on an idle machine.
 
-    .venv/bin/pip install auditwheel wheel && .venv/bin/python scripts/benchmark.py
+.venv/bin/pip install auditwheel wheel && .venv/bin/python scripts/benchmark.py
 """
 
 import os

@@ -24,13 +24,14 @@ if [[ -d /opt/cuda ]]; then
     export CMAKE_PREFIX_PATH=/opt/cuda/targets/x86_64-linux  # where conda-forge keeps the headers
 fi
 
-# The C++ runtime. Where TensorFlow brings its own, Horovod shares it. Otherwise it is linked to one as old as any
-# node's, if its compiler is old enough for that, or else carries what it needs inside.
+# The C++ runtime. Where TensorFlow brings its own, Horovod shares it. Otherwise both use the node's, so Horovod is
+# linked to an old one and carries only the few functions that are newer. A whole static copy would not do: the two
+# runtimes would free each other's locales.
 runtime=$(compgen -G '/work/site/tensorflow.libs/libstdc++-*' || true)
-if [[ -d /opt/runtime ]]; then
-    LDFLAGS+=" -L/opt/runtime/lib"
-elif [[ ! $runtime ]]; then
-    LDFLAGS+=" -static-libstdc++"
+if [[ ! $runtime ]]; then
+    mkdir /work/link
+    echo "GROUP(/opt/runtime/lib/libstdc++.so.6 $($CXX -print-file-name=libstdc++.a))" >/work/link/libstdc++.so
+    LDFLAGS+=" -L/work/link"
 fi
 
 python setup.py --quiet bdist_wheel

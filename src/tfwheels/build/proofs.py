@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfwheels.build.cache import Built, cached, with_proof
+from tfwheels.build.step import link_inputs
 from tfwheels.data import pretty_json
 from tfwheels.engine import Runner
 from tfwheels.errors import CheckFailed
-from tfwheels.files import locked, sha256_of, write_atomically
+from tfwheels.files import locked, scratch, sha256_of, write_atomically
 from tfwheels.plan.plan import Plan
 from tfwheels.provenance.manifest import Proof
 from tfwheels.report import Check
@@ -27,14 +28,16 @@ def verify_key(hashes: Sequence[str], plan: Plan) -> str:
     return digest(["verify", sorted(hashes), sorted(plan.target.features), plan.target.gpu_arch, plan.trial])
 
 
-def audited(built: Built, beside: Sequence[Path], plan: Plan, runner: Runner) -> Built:
+def audited(built: Built, linked: Sequence[Path], plan: Plan, runner: Runner) -> Built:
     """Refuses a wheel that does not fit the target. One that is unclear is left for verification to settle."""
     from tfwheels.audit import audit
 
     tools = runner.environment("cuobjdump", plan.cuobjdump) if plan.cuobjdump else {}
     cuobjdump = next((folder / "bin" / "cuobjdump" for folder in tools.values()), None)
-    with runner.reporter.step(f"Audit {built.manifest.step.package}") as progress:
-        jobs = runner.settings.jobs
+    settings, jobs = runner.settings, runner.settings.jobs
+    with scratch(settings.work) as folder, runner.reporter.step(f"Audit {built.manifest.step.package}") as progress:
+        link_inputs(folder, [item for item in plan.dependencies if item.name.startswith("nvidia-")], settings)
+        beside = [*linked, *sorted(folder.iterdir())]
         result = audit([built.path], plan.target, beside=beside, jobs=jobs, cuobjdump=cuobjdump, progress=progress)
         if result.fits is False:
             raise CheckFailed(

@@ -33,7 +33,6 @@ class Stack(Record, frozen=True):
     cuda: Version
     horovod: tuple[Version, ...]
     gcc: Version = "12"
-    libstdcxx: Version | None = None
     official_needs: tuple[str, ...] = ("avx",)
     glibc: Version = "2.17"
     requires: tuple[str, ...] = ()

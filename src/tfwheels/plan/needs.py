@@ -32,8 +32,9 @@ def mpi(specs: tuple[str, ...], target: Target) -> Need:
     return Need(_name(target, specs[0].split()[0]), "conda", specs, glibc=target.glibc)
 
 
-def node_runtime(version: str, target: Target) -> Need:
-    return Need(_name(target, "libstdcxx", version), "conda", (f"libstdcxx-ng={version}",), glibc=target.glibc)
+def node_runtime(target: Target) -> Need:
+    """The libstdc++ that comes with glibc 2.28."""
+    return Need(_name(target, "libstdcxx-8"), "conda", ("libstdcxx-ng=8",), glibc=target.glibc)
 
 
 def cuda_toolkit(version: str, specs: tuple[str, ...], target: Target) -> Need:

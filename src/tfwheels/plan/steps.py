@@ -88,8 +88,8 @@ def horovod(decided: Decided, version: str, tensorflow: Step, *others: Step) -> 
     option, target = decided.option, decided.target
     environments = decided.mpi(decided.catalog.mpi[target.mpi].compile)
     env = {"TARGET_CFLAGS": " ".join(target.cflags), "REQUIRES": f"{tensorflow.package}=={tensorflow.wheel_version}"}
-    if option.stack.libstdcxx:
-        environments["runtime"] = decided.locks.files(needs.node_runtime(option.stack.libstdcxx, target))
+    if option.way != "conda":
+        environments["runtime"] = decided.locks.files(needs.node_runtime(target))
     if option.cuda and (toolkit := decided.catalog.cuda[option.cuda].toolkit):
         environments["cuda"] = decided.locks.files(needs.cuda_toolkit(option.cuda, toolkit, target))
         env["GPU_ARCH"] = ",".join(arch.replace(".", "") for arch in target.gpu_arch)
