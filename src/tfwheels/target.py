@@ -8,7 +8,7 @@ from msgspec import Meta
 from tfwheels import cpu
 from tfwheels.data import Record, load
 from tfwheels.errors import BadInput, unknown
-from tfwheels.settings import Settings
+from tfwheels.settings import Settings, convert
 
 Mpi = Literal["openmpi", "mpich", "intel", "none"]
 TargetName = Annotated[str, Meta(pattern=r"^[a-z0-9]+([.-][a-z0-9]+)*\Z")]
@@ -38,7 +38,7 @@ class NamedTarget(Record, frozen=True):
     level: Literal[1, 2, 3, 4] = 1
     features: tuple[str, ...] = ()
     glibc: Annotated[str, Meta(pattern=r"^2\.\d+\Z")] = "2.28"
-    mpi: Mpi = "openmpi"
+    mpi: str = "openmpi"
     summary: str = ""
 
     def target(self, name: str) -> Target:
@@ -47,7 +47,7 @@ class NamedTarget(Record, frozen=True):
         if strange := sorted(added - known.keys()):
             raise unknown("CPU feature", strange[0], known)
         flags = added | {flag for flag, feature in known.items() if feature.level <= self.level}
-        return Target(name, frozenset(flags), glibc=self.glibc, mpi=self.mpi)
+        return Target(name, frozenset(flags), glibc=self.glibc, mpi=convert(self.mpi, Mpi, f"mpi in [{name}]"))
 
 
 def target_entries(settings: Settings) -> dict[str, NamedTarget]:

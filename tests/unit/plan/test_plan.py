@@ -201,7 +201,7 @@ def test_the_target_and_the_mpi_change_horovod_alone():
 
 
 def test_a_user_adds_a_target_and_a_stack(tmp_path):
-    write(tmp_path / "recipes/targets.toml", '[core2]\nfeatures = ["pni", "SSSE3"]\n')
+    write(tmp_path / "recipes/targets.toml", '[core2]\nfeatures = ["pni", "SSSE3"]\nmpi = "MPICH"\n')
     ours = OFFLINE.customised("recipes/stacks.toml")[0].read_text()
     write(tmp_path / "recipes/stacks.toml", ours[ours.index('["2.21"]') :].replace("2.21", "2.99"))
     mine = replace(OFFLINE, custom=tmp_path)
