@@ -73,7 +73,7 @@ def commands() -> Iterator[str]:
     for name in sorted(namespace.task_names):
         task = namespace[name]
         text, _, example = (inspect.getdoc(task) or "").partition("Example: ")
-        flags = {it.name.upper() if it.positional else f"--{it.name}": it.help or "" for it in task.get_arguments()}
+        flags = {it.name.upper() if it.positional else f"--{it.names[0]}": it.help or "" for it in task.get_arguments()}
         yield from (f"## {name}", text, f"```sh\n{example}\n```")
         shared = variant | settings
         if own := [(f"`{flag}`", words) for flag, words in flags.items() if shared.get(flag) != words]:

@@ -26,7 +26,7 @@ pytestmark = [
 def root(tmp_path_factory):
     """It has Open MPI, and Python 3.9 with neither pip nor ensurepip."""
     folder, settings = tmp_path_factory.mktemp("debian11") / "root", load_settings({})
-    packages = "--include=openmpi-bin,python3,ca-certificates"
+    packages = "--include=mount,openmpi-bin,python3,ca-certificates"
     subprocess.run(
         ["mmdebstrap", "--variant=apt", packages, "bullseye", folder, debian_archives(settings)[0]], check=True
     )

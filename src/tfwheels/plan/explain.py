@@ -27,7 +27,8 @@ def variant_name(decided: Decided, found: Target, chooser: Chooser) -> str:
     request, target, option = decided.request, decided.target, decided.option
 
     def changes(field: str) -> bool:
-        others = chooser.fitting(replace(request, **{field: None}))
+        """Horovod's version is left open either way, or each of a pair would make the other look like the default."""
+        others = chooser.fitting(replace(request, **{"horovod": None, field: None}))
         return bool(getattr(request, field) and others) and getattr(others[0], field) != getattr(option, field)
 
     derived = bool(request.machine or request.hosts)

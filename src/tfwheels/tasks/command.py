@@ -28,7 +28,7 @@ class _Task(Task[Any]):
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
         arguments = super().get_arguments(ignore_unknown_help)
-        takes_value = {f"--{argument.name}" for argument in arguments if argument.takes_value}
+        takes_value = {f"--{argument.names[0]}" for argument in arguments if argument.takes_value}
         words = sys.argv[sys.argv.index(self.name) :] if self.name in sys.argv else []
         bare = sum(
             (word == "-" or not word.startswith("-")) and before not in takes_value for before, word in pairwise(words)

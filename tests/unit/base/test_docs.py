@@ -27,4 +27,4 @@ def test_links_lead_somewhere_and_commands_exist(page):
     for task, rest in re.findall(r"(?:^|`)(?:tfwheels|\./invoke) ([a-z-]+)( -[^`#|\\\n]*)?(?:`|$)", text, re.MULTILINE):
         if not task.startswith("-"):
             flags = {word.partition("=")[0] for word in shlex.split(rest) if word.startswith("--")}
-            assert flags <= {"--help", *(f"--{argument.name}" for argument in namespace[task].get_arguments())}
+            assert flags <= {"--help", *(f"--{argument.names[0]}" for argument in namespace[task].get_arguments())}

@@ -63,7 +63,7 @@ def test_the_json_keeps_its_keys():
         ("--target=avx", "avx", {"tensorflow": "2.15.1"}),
         (
             "--target=avx --tensorflow=2.5 --horovod=0.22.1 --python=3.8",
-            "avx-tf2.5-hvd0.22.1-py38",
+            "avx-tf2.5-py38",
             {"numpy": "1.19.5", "bazel": "3.7.2", "protobuf": "3.19.6"},
         ),
         ("--target=sse4 --gpu-arch=sm_35,6.1", "sse4-cuda11.8-sm35-sm61", {"tensorflow": "2.14.0", "cuda": "11.8"}),
@@ -207,7 +207,7 @@ def test_a_user_adds_a_target_and_a_stack(tmp_path):
     mine = replace(OFFLINE, custom=tmp_path)
     assert plan("--target=core2", mine).target.cflags[-1] == "-mssse3"
     with pytest.raises(MachineLacks, match=r"no lock wheels-2\.99\.0"):
-        plan("--target=avx --tensorflow=2.99", mine)
+        plan("--target=avx2 --tensorflow=2.99", mine)
 
 
 def test_a_builder_that_cannot_run_the_tensorflow_is_refused_before_any_download(monkeypatch, tmp_path):
