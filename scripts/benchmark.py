@@ -72,7 +72,9 @@ def recipe(step: Step, runner: Runner, script: str | None = None) -> Cost:
 def usual_repack(step: Step, runner: Runner, folder: Path) -> Cost:
     (conda,) = runner.environment("tensorflow", step.environments["tensorflow"]).values()
     tools = environments.root(step.image, runner.settings, runner.reporter) / "opt/toolchain/bin"
-    script = """cp -RL "$1"/lib/python3.*/site-packages "$2/tree" && "$0" -m wheel pack "$2/tree" -d "$2" &&
+    script = """
+        mkdir "$2/tree" && tar -C "$1"/lib/python3.*/site-packages -ch --exclude=__pycache__ . | tar -xC "$2/tree" &&
+        "$0" -m wheel pack "$2/tree" -d "$2" &&
         LD_LIBRARY_PATH="$1/lib" "$0" -m auditwheel repair "$2"/*.whl -w "$2/repaired" 2>"$2/log" """
     folder.mkdir()
     return program("bash", "-c", script, sys.executable, conda, folder, PATH=f"{os.environ['PATH']}:{tools}")
