@@ -27,7 +27,9 @@ class _Task(Task[Any]):
     """Invoke never fills an optional positional, and gives a required one even `--help`. So look ahead for a word."""
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        texts = dict(self.help)
         arguments = super().get_arguments(ignore_unknown_help)
+        self.help = texts  # Invoke empties it
         takes_value = {f"--{argument.names[0]}" for argument in arguments if argument.takes_value}
         words = sys.argv[sys.argv.index(self.name) :] if self.name in sys.argv else []
         bare = sum(
