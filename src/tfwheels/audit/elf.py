@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 MAGIC = b"\x7fELF"
 # All that reading a damaged file can raise.
 DAMAGE = (
-    *(ELFError, ConstructError, struct.error),
+    *(ELFError, ConstructError, struct.error, OSError, MemoryError, RecursionError),
     *(ArithmeticError, AssertionError, AttributeError, LookupError, StopIteration, TypeError, ValueError),
 )
 

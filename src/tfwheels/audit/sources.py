@@ -1,5 +1,6 @@
 """Finding the binaries in wheels, folders and single files."""
 
+import errno
 import os
 import re
 import shutil
@@ -22,7 +23,7 @@ _LIBRARY_NAME = re.compile(r".*\.so(\.\d+)*")
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # a text that stands for a library when linking
 _MOST_BYTES, _MOST_MEMBERS = 16 * GIB, 200_000
 _MOST_RATIO, _ANY_RATIO_BELOW = 100, 64 * MIB  # real libraries shrink to a tenth, at best
-_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 class Source(Record, frozen=True):
@@ -76,7 +77,9 @@ def close_wheels() -> None:
 def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         yield _directory(path, path.stat().st_ino, path.stat().st_mtime_ns)
-    except _ZIP_DAMAGE as error:
+    except (*_ZIP_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a wild offset gives EINVAL
+            raise
         raise BadInput(f"{path} is damaged or cut short: {error}.", "Download or build the wheel again.") from error
 
 

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 from binaries import compile_library, pack, target
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import tfwheels, tfwheels_json
 
@@ -106,6 +106,9 @@ def test_a_workers_error_reaches_the_caller(library, tmp_path, monkeypatch):
 
 
 @given(changes=st.lists(st.tuples(st.integers(-2000, 1400), st.integers(0, 255)), min_size=1, max_size=30))
+@example(changes=[(37, 16)])
+@example(changes=[(-33, 1)])
+@example(changes=[(-3, 1)])
 def test_damage_never_ends_in_a_traceback(wheel, library, changes):
     for original in (library, wheel):
         data = bytearray(original.read_bytes())
