@@ -23,7 +23,7 @@ _LIBRARY_NAME = re.compile(r".*\.so(\.\d+)*")
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # a text that stands for a library when linking
 _MOST_BYTES, _MOST_MEMBERS = 16 * GIB, 200_000
 _MOST_RATIO, _ANY_RATIO_BELOW = 100, 64 * MIB  # real libraries shrink to a tenth, at best
-_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
 
 
 class Source(Record, frozen=True):

@@ -109,6 +109,7 @@ def test_a_workers_error_reaches_the_caller(library, tmp_path, monkeypatch):
 @example(changes=[(37, 16)])
 @example(changes=[(-33, 1)])
 @example(changes=[(-3, 1)])
+@example(changes=[(-161, 0)])
 def test_damage_never_ends_in_a_traceback(wheel, library, changes):
     for original in (library, wheel):
         data = bytearray(original.read_bytes())
