@@ -28,6 +28,7 @@ def prepare(job, stamp):
         subprocess.run(["patch", "-p1", "--batch", "--forward", "--fuzz=0", "-s", "-i", patch], cwd=TREE, check=True)
     if (_RECIPE / "offline").exists():
         shutil.copytree(_RECIPE / "offline", TREE / "offline", copy_function=shutil.copyfile)
+        (TREE / "offline" / "precompiling_clang.py").chmod(0o755)
         (TREE / "offline" / "WORKSPACE.bazel").replace(TREE / "WORKSPACE")
     stamp_file.write_text(stamp)
 
