@@ -14,6 +14,10 @@ class Error(Exception):
         super().__init__(problem)
         self.problem, self.remedy, self.log = problem, remedy, log
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that a worker process can raise one, whatever arguments its class takes."""
+        return Exception.__new__, (type(self), self.problem), vars(self)
+
 
 class CheckFailed(Error):
     """A check said no."""

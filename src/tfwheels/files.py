@@ -10,11 +10,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def sha256_of(path: Path) -> str:
-    digest = hashlib.sha256()
+def blocks_of(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while block := file.read(1 << 20):
-            digest.update(block)
+            yield block
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    for block in blocks_of(path):
+        digest.update(block)
     return digest.hexdigest()
 
 
@@ -52,6 +57,17 @@ def staged(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, data: bytes) -> None:
     with staged(path) as partial:
         partial.write_bytes(data)
+
+
+def write_if_changed(path: Path, data: bytes) -> None:
+    if not path.exists() or path.read_bytes() != data:
+        write_atomically(path, data)
+
+
+def write_files(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
 
 
 def link_or_copy(source: Path, destination: Path) -> None:

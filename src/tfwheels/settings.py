@@ -14,6 +14,8 @@ from tfwheels.data import SHIPPED, Record, load
 from tfwheels.errors import BadInput, unknown
 from tfwheels.text import GIB, MIB
 
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+
 
 def doc(text: str) -> Meta:
     """The help text of a setting or a flag."""

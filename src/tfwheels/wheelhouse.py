@@ -8,7 +8,7 @@ from typing import Literal
 
 from tfwheels.data import Record, load, pretty_json
 from tfwheels.errors import BadInput
-from tfwheels.files import link_or_copy, locked, staged, write_atomically
+from tfwheels.files import link_or_copy, locked, staged, write_if_changed
 from tfwheels.lock import Name, Sha256
 from tfwheels.provenance.manifest import SUFFIX, Manifest, WheelName, read_manifest
 from tfwheels.target import Target
@@ -87,9 +87,9 @@ def write_wheelhouse(house: Wheelhouse, sources: Mapping[str, Path], manifests: 
         for filename in wheels:
             _place(sources[filename], folder / filename)
         for manifest in manifests:
-            _write(house.manifest_path(wheels[manifest.filename]), pretty_json(manifest))
-        _write(folder / REQUIREMENTS, house.variant.requirements().encode())
-        _write(folder / INDEX_FILE, pretty_json(house.variant))
+            write_if_changed(house.manifest_path(wheels[manifest.filename]), pretty_json(manifest))
+        write_if_changed(folder / REQUIREMENTS, house.variant.requirements().encode())
+        write_if_changed(folder / INDEX_FILE, pretty_json(house.variant))
         for wheel in former:
             if wheel.filename not in wheels:
                 (folder / wheel.filename).unlink(missing_ok=True)
@@ -104,8 +104,3 @@ def _place(source: Path, destination: Path) -> None:
         with staged(destination) as partial:
             link_or_copy(source, partial)
             shutil.copystat(source, partial)
-
-
-def _write(path: Path, data: bytes) -> None:
-    if not path.exists() or path.read_bytes() != data:
-        write_atomically(path, data)

@@ -91,7 +91,7 @@ def make_relative(dependency_file):
 
 def main(words):
     source = words[words.index("-c") + 1] if "-c" in words[:-1] else ""
-    if source.endswith(".cc"):
+    if source.endswith(".cc") and "-MF" in words:
         os.environ.update(_ALLOCATOR)
         roots = [word for before, word in zip(words, words[1:]) if before == "-iquote"][:2]  # written and generated
         names = sure_includes(source, roots)
@@ -99,7 +99,8 @@ def main(words):
             threaded = [f"-D{_THREADS}=", *words]
             path = precompiled(find(name, [*roots, "/opt/libs/include"]), threaded)
             if path and succeeds(["-include-pch", path, *threaded]):
-                return make_relative(words[words.index("-MF") + 1])
+                make_relative(words[words.index("-MF") + 1])
+                return
     os.execv(CLANG, [CLANG, *words])  # any error is then told about the file as it was written
 
 

@@ -1,6 +1,5 @@
 """Reading the facts of each binary, several at a time. Nothing here knows the target."""
 
-import copyreg
 import multiprocessing
 import os
 import signal
@@ -22,9 +21,6 @@ from tfwheels.text import MIB
 
 _WORTH_WORKERS = 32 * MIB
 _MOST_WORKERS = 4  # the largest library sets the time beyond this, and more would only cost memory
-
-# So that a worker can raise one.
-copyreg.pickle(BadInput, lambda error: (BadInput, (error.problem, error.remedy)))
 
 
 class Binary(Record, frozen=True):

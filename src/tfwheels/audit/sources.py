@@ -6,7 +6,6 @@ import re
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -14,6 +13,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from tfwheels import zips
 from tfwheels.audit.elf import MAGIC
 from tfwheels.data import Record
 from tfwheels.errors import BadInput
@@ -23,7 +23,6 @@ _LIBRARY_NAME = re.compile(r".*\.so(\.\d+)*")
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # a text that stands for a library when linking
 _MOST_BYTES, _MOST_MEMBERS = 16 * GIB, 200_000
 _MOST_RATIO, _ANY_RATIO_BELOW = 100, 64 * MIB  # real libraries shrink to a tenth, at best
-_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
 
 
 class Source(Record, frozen=True):
@@ -77,7 +76,7 @@ def close_wheels() -> None:
 def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         yield _directory(path, path.stat().st_ino, path.stat().st_mtime_ns)
-    except (*_ZIP_DAMAGE, OSError) as error:
+    except (*zips.DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a wild offset gives EINVAL
             raise
         raise BadInput(f"{path} is damaged or cut short: {error}.", "Download or build the wheel again.") from error

@@ -68,10 +68,12 @@ def _parallel(here: int, elsewhere: int) -> Extras:
 def _emulator(session: Session) -> Extras:
     if not session.job.qemu or not any(stage.load for stage in session.job.stages):
         return Extras()
-    from tfwheels.verify.emulator import find_emulator
+    from tfwheels.verify.emulator import find_emulator, mounted
 
-    qemu = find_emulator(session.settings, session.runner.reporter)
-    return Extras(mounts={"/opt/qemu": qemu}, emulator=("/opt/qemu", "-cpu", session.job.qemu)) if qemu else Extras()
+    if not (qemu := find_emulator(session.settings, session.runner.reporter)):
+        return Extras()
+    mounts, argv = mounted(qemu)
+    return Extras(mounts=mounts, emulator=(*argv, "-cpu", session.job.qemu))
 
 
 def _failure(outcome: Watch, session: Session) -> Error:

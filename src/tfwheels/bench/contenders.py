@@ -66,7 +66,7 @@ def _whole(name: str, settings: Settings) -> Contender | None:
     else:
         raise BadInput(
             f"{name} is no wheelhouse, folder of wheels, TensorFlow wheel or virtual environment.",
-            "`tfwheels list` shows your wheelhouses, and `tfwheels build` makes one.",
+            f"`tfwheels build` makes a wheelhouse in {settings.out}.",
         )
     contender.tensorflow()
     return contender

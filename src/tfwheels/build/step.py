@@ -11,7 +11,7 @@ from tfwheels.data import canonical_json
 from tfwheels.engine import Command, Runner
 from tfwheels.errors import BuildFailed, MachineLacks
 from tfwheels.fetch.store import fetch, stored
-from tfwheels.files import link_or_copy, scratch
+from tfwheels.files import link_or_copy, scratch, write_files
 from tfwheels.lock import Input
 from tfwheels.logs import new_log
 from tfwheels.machine import resources
@@ -70,12 +70,6 @@ def step_command(step: Step, linked: Sequence[Built], runner: Runner) -> Iterato
             {f"/{name}": folder / name for name in ("work", "out")},
             step.env | {"PACKAGE": step.package, "VERSION": step.wheel_version, "JOBS": str(jobs(settings))},
         )
-
-
-def write_files(folder: Path, files: dict[str, str]) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
 
 
 def link_inputs(folder: Path, inputs: Sequence[Input], settings: Settings) -> None:

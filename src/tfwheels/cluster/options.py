@@ -3,12 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
-
 from tfwheels.data import Record
-from tfwheels.settings import doc
-
-Seconds = Annotated[float, Meta(gt=0, le=86400)]
+from tfwheels.settings import Seconds, doc
 
 
 class Options(Record, frozen=True):

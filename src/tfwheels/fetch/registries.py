@@ -6,11 +6,8 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from functools import cache
-from html.parser import HTMLParser
 from optparse import Values
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import unquote, urldefrag, urljoin
 
 import requests
 import yaml
@@ -18,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from tfwheels import __version__
 from tfwheels.errors import BadInput
+from tfwheels.fetch.simple import Link, links_of
 from tfwheels.lock import Input
 from tfwheels.settings import Settings
 from tfwheels.text import read_text
@@ -93,21 +91,6 @@ def debian_archives(settings: Settings) -> list[str]:
     return list(dict.fromkeys(re.findall(r"^'(https?://\S+/debian)/dists/", listing, re.MULTILINE)))
 
 
-class Link(NamedTuple):
-    url: str
-    sha256: str | None
-
-
-class _Anchors(HTMLParser):
-    def __init__(self, page: str) -> None:
-        super().__init__()
-        self.targets: list[str] = []
-        self.feed(page)
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.targets += [value for name, value in attrs if (tag, name) == ("a", "href") and value]
-
-
 def project_links(session: requests.Session, index: str, project: str) -> dict[str, Link]:
     """A project's files on a simple index, by file name. Empty where the index does not have the project."""
     address = f"{index.rstrip('/')}/{canonicalize_name(project)}/"
@@ -115,12 +98,7 @@ def project_links(session: requests.Session, index: str, project: str) -> dict[s
     if response.status_code == 404:
         return {}
     response.raise_for_status()
-    links = {}
-    for target in _Anchors(response.text).targets:
-        url, fragment = urldefrag(urljoin(response.url, target))
-        algorithm, _, value = fragment.partition("=")
-        links[unquote(url.rpartition("/")[2])] = Link(url, value if algorithm == "sha256" else None)
-    return links
+    return links_of(response.text, response.url)
 
 
 def addresses(item: Input, session: requests.Session, settings: Settings) -> Iterator[str]:

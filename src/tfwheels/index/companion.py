@@ -3,9 +3,9 @@
 import io
 import re
 import zipfile
-import zlib
 from pathlib import Path
 
+from tfwheels import zips
 from tfwheels.errors import CheckFailed
 from tfwheels.index.catalog import Claim
 from tfwheels.purewheel import write_wheel
@@ -46,6 +46,6 @@ def unpack(data: bytes, filename: str) -> tuple[bytes, bytes]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             names = archive.namelist()
             manifest, envelope = (archive.open(it).read(MANIFEST_LIMIT) if it in names else b"" for it in _MEMBERS)
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+    except (*zips.DAMAGE, OSError) as error:
         raise CheckFailed(f"{filename} on the index is damaged: {error}.", "Delete it, and publish again.") from error
     return manifest, envelope

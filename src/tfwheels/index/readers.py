@@ -3,14 +3,14 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from html.parser import HTMLParser
 from pathlib import Path
 from typing import NamedTuple, Protocol
-from urllib.parse import quote, unquote, urldefrag, urljoin
+from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
 from tfwheels.errors import BadInput, CheckFailed
+from tfwheels.fetch.simple import links_of
 from tfwheels.index import companion
 from tfwheels.index.catalog import CATALOG, CATALOG_LIMIT, Catalog, parse_catalog
 from tfwheels.index.companion import MANIFEST_LIMIT
@@ -70,16 +70,6 @@ class StaticReader:
         ]
 
 
-class _Anchors(HTMLParser):
-    def __init__(self, page: bytes) -> None:
-        super().__init__()
-        self.found: list[dict[str, str]] = []
-        self.feed(page.decode(errors="replace"))
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.found += [{name: value or "" for name, value in attrs}] * (tag == "a")
-
-
 class ServerReader:
     """A package server, through its simple pages."""
 
@@ -91,14 +81,11 @@ class ServerReader:
         response, page = self.http.page(f"{self.simple}{project}/", "text/html", CATALOG_LIMIT)
         if response.status_code == 403:
             raise self.http.refusal(response)
-        files = {}
-        for anchor in _Anchors(page).found if response.status_code == 200 else ():
-            url, fragment = urldefrag(urljoin(response.url, anchor.get("href", "")))
-            algorithm, _, digest = fragment.lower().partition("=")
-            known = (algorithm, digest) if algorithm in ("md5", "sha1", "sha256", "sha384", "sha512") else ("", "")
-            yanked = anchor.get("data-yanked") or "no reason given" * ("data-yanked" in anchor)
-            files[unquote(url.rpartition("/")[2])] = Listed(partial(self.http.blocks, url), *known, yanked=yanked)
-        return files
+        links = links_of(page.decode(errors="replace"), response.url) if response.status_code == 200 else {}
+        return {
+            name: Listed(partial(self.http.blocks, link.url), link.algorithm, link.digest, yanked=link.yanked)
+            for name, link in links.items()
+        }
 
     def find(self, filename: str) -> Listed | None:
         return self.files(canonicalize_name(filename.partition("-")[0])).get(filename)

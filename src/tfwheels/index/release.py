@@ -3,7 +3,6 @@
 import hashlib
 import re
 import zipfile
-import zlib
 from email.parser import BytesParser
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec.structs import replace
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from tfwheels import zips
 from tfwheels.data import Record, pretty_json
 from tfwheels.errors import BadInput, CheckFailed
 from tfwheels.files import sha256_of
@@ -95,7 +95,7 @@ def _metadata(path: Path) -> bytes:
                 raise ValueError(f"its METADATA is larger than the limit of {size_text(_METADATA_LIMIT)}")
             with archive.open(names[0]) as file:
                 return file.read(_METADATA_LIMIT)
-    except (InvalidWheelFilename, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (InvalidWheelFilename, *zips.DAMAGE) as error:
         raise BadInput(f"{path} is not a valid wheel: {error}.", _REBUILD) from error
 
 

@@ -15,12 +15,11 @@ from packaging.utils import canonicalize_name
 
 from tfwheels.data import pretty_json
 from tfwheels.errors import BadInput, CheckFailed, unknown
-from tfwheels.files import locked, staged, write_atomically
+from tfwheels.files import blocks_of, locked, staged, write_atomically, write_if_changed
 from tfwheels.index import pages
 from tfwheels.index.catalog import CATALOG, Catalog, Entry, read_catalog, read_catalogs
 from tfwheels.index.release import Parcel, Release, taken_name
 from tfwheels.report import Progress, Reporter
-from tfwheels.text import MIB
 
 
 def add(root: Path, release: Release, reporter: Reporter, progress: Progress) -> list[str]:
@@ -102,8 +101,8 @@ def _open(folder: Path) -> Catalog:
 def _copy(parcel: Parcel, folder: Path) -> None:
     """A copy and not a link, so that no later change to the wheelhouse reaches the index."""
     digest = hashlib.sha256()
-    with staged(folder / parcel.entry.path) as partial, parcel.path.open("rb") as source, partial.open("wb") as copy:
-        while block := source.read(MIB):
+    with staged(folder / parcel.entry.path) as partial, partial.open("wb") as copy:
+        for block in blocks_of(parcel.path):
             digest.update(block)
             copy.write(block)
         if digest.hexdigest() != parcel.entry.sha256:
@@ -124,16 +123,11 @@ def _with_claim(held: Entry, parcel: Parcel, folder: Path) -> Entry:
 
 
 def _commit(folder: Path, catalog: Catalog) -> None:
-    _update(folder / CATALOG, pretty_json(catalog))
+    write_if_changed(folder / CATALOG, pretty_json(catalog))
     for path, page in pages.simple_pages(catalog):
-        _update(folder / path, page)
+        write_if_changed(folder / path, page)
     if current := catalog.current():
-        _update(folder / "requirements.txt", pages.requirements(current))
+        write_if_changed(folder / "requirements.txt", pages.requirements(current))
     else:
         (folder / "requirements.txt").unlink(missing_ok=True)
-    _update(folder.parent / "index.html", pages.front_page(read_catalogs(folder.parent)))
-
-
-def _update(path: Path, data: bytes) -> None:
-    if not path.exists() or path.read_bytes() != data:
-        write_atomically(path, data)
+    write_if_changed(folder.parent / "index.html", pages.front_page(read_catalogs(folder.parent)))

@@ -13,6 +13,7 @@ from requests.auth import HTTPBasicAuth
 
 from tfwheels.errors import MachineLacks
 from tfwheels.fetch.registries import http_session
+from tfwheels.files import blocks_of
 from tfwheels.index.credentials import login, pypirc
 from tfwheels.settings import Settings
 from tfwheels.text import MIB, size_text
@@ -40,9 +41,7 @@ def read_all(blocks: Iterable[bytes], limit: int, place: object) -> bytes:
 
 def file_blocks(path: Path) -> Iterator[bytes]:
     try:
-        with path.open("rb") as file:
-            while block := file.read(MIB):
-                yield block
+        yield from blocks_of(path)
     except OSError as error:
         raise Unavailable(path, error.strerror, "Check the path and its permissions.") from error
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import requests
 
 from tfwheels.errors import BadInput, Error, MachineLacks
+from tfwheels.files import blocks_of
 from tfwheels.index import companion
 from tfwheels.index.readers import Listed, ServerReader
 from tfwheels.index.release import Parcel, Release, parcel_of, taken_name
 from tfwheels.index.transport import LOGIN_REMEDY
 from tfwheels.report import Progress, Reporter
-from tfwheels.text import MIB
 
 _PAUSES = (0, 1, 3)  # seconds before each try
 _TIMEOUT = (5, 600)  # a server may check and store the file before it answers
@@ -60,17 +60,12 @@ def _holds(listed: Listed | None, parcel: Parcel) -> bool:
     ours = parcel.entry.sha256
     if listed.algorithm != "sha256":
         digest = hashlib.new(listed.algorithm, usedforsecurity=False)
-        for block in _blocks(parcel.path):
+        for block in blocks_of(parcel.path):
             digest.update(block)
         ours = digest.hexdigest()
     if ours != listed.digest:
         raise taken_name(parcel, listed.digest)
     return True
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from iter(lambda: file.read(MIB), b"")
 
 
 class _Form:
@@ -94,7 +89,7 @@ class _Form:
 
     def __iter__(self) -> Iterator[bytes]:
         yield self.head
-        yield from _blocks(self.parcel.path)
+        yield from blocks_of(self.parcel.path)
         yield self.tail
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tfwheels import cpu
 from tfwheels.plan.choose import Chooser, nearest_to
+from tfwheels.plan.needs import python_tag
 from tfwheels.plan.options import DEFAULT_PYTHON, TFLITE, Option
 from tfwheels.plan.request import Request
 from tfwheels.plan.steps import Decided
@@ -46,7 +47,7 @@ def variant_name(decided: Decided, found: Target, chooser: Chooser) -> str:
         and f"tf{option.minor if option.compiles or request.tensorflow == option.minor else option.tensorflow}",
         request.tf_build and option.compiles and option.package != TFLITE and option.way,
         changes("horovod") and (f"hvd{option.horovod}" if option.horovod else "nohvd"),
-        option.python != (usual.python or DEFAULT_PYTHON) and "py" + option.python.replace(".", ""),
+        option.python != (usual.python or DEFAULT_PYTHON) and python_tag(option),
         option.horovod and target.mpi != usual.mpi and {"none": "nompi"}.get(target.mpi, target.mpi),
         option.cuda and f"cuda{option.cuda}",
         *("sm" + arch.replace(".", "") for arch in target.gpu_arch),

@@ -14,39 +14,41 @@ _CONDA_CUDA = ("cudatoolkit", "cudnn", "nccl", "cuda-version")
 CUOBJDUMP = Need("cuobjdump", "conda", ("cuda-cuobjdump=12.2",), glibc="2.17")
 
 
-def _name(target: Target, *parts: str | None) -> str:
+def lock_name(target: Target, *parts: str | None) -> str:
     return "-".join(filter(None, [*parts, None if target.glibc == "2.28" else f"glibc{target.glibc}"]))
 
 
-def _python_tag(option: Option) -> str:
+def python_tag(option: Option) -> str:
     return "py" + option.python.replace(".", "")
 
 
 def toolchain(option: Option, target: Target) -> Need:
     gcc = option.stack.gcc
     specs = (f"python={option.python}", f"gxx_impl_linux-64={gcc}", f"sysroot_linux-64={target.glibc}", *_TOOLS)
-    return Need(_name(target, "toolchain", f"gcc{gcc}", _python_tag(option)), "conda", specs, glibc=target.glibc)
+    return Need(lock_name(target, "toolchain", f"gcc{gcc}", python_tag(option)), "conda", specs, glibc=target.glibc)
 
 
 def mpi(specs: tuple[str, ...], target: Target) -> Need:
-    return Need(_name(target, specs[0].split()[0]), "conda", specs, glibc=target.glibc)
+    return Need(lock_name(target, specs[0].split()[0]), "conda", specs, glibc=target.glibc)
 
 
 def node_runtime(target: Target) -> Need:
     """The libstdc++ that comes with glibc 2.28."""
-    return Need(_name(target, "libstdcxx-8"), "conda", ("libstdcxx-ng=8",), glibc=target.glibc)
+    return Need(lock_name(target, "libstdcxx-8"), "conda", ("libstdcxx-ng=8",), glibc=target.glibc)
 
 
 def cuda_toolkit(version: str, specs: tuple[str, ...], target: Target) -> Need:
-    return Need(_name(target, "cuda", version), "conda", specs, glibc=target.glibc)
+    return Need(lock_name(target, "cuda", version), "conda", specs, glibc=target.glibc)
 
 
 def conda_tensorflow(option: Option, target: Target) -> Need:
     flavour = f"cuda{option.cuda.replace('.', '')}" if option.cuda else "cpu_"
     return Need(
-        _name(target, "conda-tensorflow", option.tensorflow, _python_tag(option), option.cuda and f"cuda{option.cuda}"),
+        lock_name(
+            target, "conda-tensorflow", option.tensorflow, python_tag(option), option.cuda and f"cuda{option.cuda}"
+        ),
         "conda-libraries",
-        (f"tensorflow-base =={option.tensorflow} {flavour}{_python_tag(option)}*",),
+        (f"tensorflow-base =={option.tensorflow} {flavour}{python_tag(option)}*",),
         glibc=target.glibc,
         without=_CONDA_CUDA if option.cuda else (),
     )
@@ -63,10 +65,10 @@ def official_name(option: Option) -> str:
 
 def runtime(option: Option, target: Target, catalog: Catalog) -> Need:
     """The official wheel of this TensorFlow, and all that it and Horovod need. Our own wheels need the same."""
-    stack, tag = option.stack, _python_tag(option)
+    stack, tag = option.stack, python_tag(option)
     if option.package == TFLITE:
         return Need(
-            _name(target, "wheels", TFLITE, tag), "wheels", (f"numpy{stack.numpy}",), option.python, target.glibc
+            lock_name(target, "wheels", TFLITE, tag), "wheels", (f"numpy{stack.numpy}",), option.python, target.glibc
         )
     extra = f"[{stack.cuda_extra}]" if option.cuda and stack.cuda_extra else ""
     specs = [f"{official_name(option)}{extra}=={option.tensorflow}", f"numpy{stack.numpy}", f"protobuf{stack.protobuf}"]
@@ -75,7 +77,7 @@ def runtime(option: Option, target: Target, catalog: Catalog) -> Need:
         specs += catalog.cuda[option.cuda].libraries
     if version_key(option.python) < (3, 10):  # such a system may have pip 20.0, which knows no manylinux_2_N wheel
         specs.append("pip")
-    name = _name(target, "wheels", option.tensorflow, tag, option.cuda and f"cuda{option.cuda}")
+    name = lock_name(target, "wheels", option.tensorflow, tag, option.cuda and f"cuda{option.cuda}")
     overrides = () if stack.protobuf == catalog.stacks[option.minor].protobuf else (f"protobuf{stack.protobuf}",)
     name += "-conda" * bool(overrides)
     return Need(name, "wheels", tuple(specs), option.python, target.glibc, tuple(stack.sdists), overrides)

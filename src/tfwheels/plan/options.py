@@ -47,13 +47,11 @@ class Option(Record, frozen=True):
 
 def all_options(catalog: Catalog) -> list[Option]:
     """Best first."""
-    run = {(past.tensorflow, past.way, past.python, past.cuda, past.horovod) for past in catalog.runs}
-    run |= {(*key[:-1], None) for key in run}
 
     def merit(option: Option) -> tuple[object, ...]:
         return (
             not option.compiles,
-            (option.tensorflow, option.way, option.python, option.cuda, option.horovod) in run,
+            bool(option.past_runs(catalog)),
             option.way != "full",
             option.stack.default,
             version_key(option.minor),

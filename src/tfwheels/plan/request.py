@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from msgspec.structs import asdict, replace
 
@@ -11,11 +11,11 @@ from tfwheels.data import Record
 from tfwheels.errors import BadInput, unknown
 from tfwheels.report import Reporter
 from tfwheels.settings import Settings, doc
-from tfwheels.target import Target, named_target
+from tfwheels.target import Mpi, Target, named_target
 from tfwheels.text import version_key
 
 _CHOICES = {
-    "mpi": ("openmpi", "mpich", "intel", "none"),
+    "mpi": get_args(Mpi),
     "tf_build": ("auto", "reuse", "lean", "full"),
     "package": ("tensorflow", "tflite-runtime"),
 }

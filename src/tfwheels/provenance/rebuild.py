@@ -5,6 +5,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
+from tfwheels import zips
 from tfwheels.build import cache
 from tfwheels.build.cache import Built
 from tfwheels.build.step import make_wheel
@@ -63,7 +64,7 @@ def differences(original: Path, rebuilt: Path) -> list[Difference]:
         with zipfile.ZipFile(original) as old, zipfile.ZipFile(rebuilt) as new:
             names = sorted({*old.namelist(), *new.namelist()})
             found = [Difference(name, how) for name in names if (how := _compare(name, old, new))]
-    except zipfile.BadZipFile as error:
+    except zips.DAMAGE as error:
         return [Difference("", f"one of the wheels is not a valid zip file: {error}")]
     return found or [Difference("", "every member is the same; only their order or compression differs")]
 

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from tfwheels.bench.options import Options
 from tfwheels.settings import Settings, doc
-from tfwheels.tasks.command import Json, command
-from tfwheels.tasks.plan import MIRRORS
+from tfwheels.tasks.command import FETCHING, Json, command
 from tfwheels.tasks.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 _BUSY = 0.5  # the load for each core beyond which timings say little
 
 
-@command("tfwheels bench legacy-cpu --against=official", settings=("out", "work_dir", "offline", *MIRRORS))
+@command("tfwheels bench legacy-cpu --against=official", settings=("out", "custom", "work_dir", "offline", *FETCHING))
 def bench(
     wheelhouse: Annotated[str, doc("The baseline: a variant's name, a folder of wheels, or a venv.")],
     options: Options,

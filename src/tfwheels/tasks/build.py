@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from tfwheels.plan.plan import Plan, make_plan
 from tfwheels.plan.request import Request
 from tfwheels.settings import Settings, doc
-from tfwheels.tasks.command import Json, command
-from tfwheels.tasks.plan import MIRRORS
+from tfwheels.tasks.command import RUNNING, Json, command
 from tfwheels.tasks.terminal import Terminal
 
 if TYPE_CHECKING:
     from tfwheels.build.flow import Outcome
 
-RUNNING = ("engine", "jobs", "memory", "work_dir", "offline", "cache", *MIRRORS)
 _SHARING = ("index", "trusted_keys", "signing_key", "remote_cache", "remote_executor")
 
 

@@ -20,6 +20,9 @@ from tfwheels.tasks.terminal import Terminal
 
 Json = Annotated[bool, doc("Print one JSON document and nothing else.")]
 
+# The settings of a task that may download, and of one that also runs steps.
+FETCHING = ("conda_mirror", "pypi_mirror", "debian_mirror", "ca_bundle", "cache")
+RUNNING = ("engine", "jobs", "memory", "work_dir", "offline", *FETCHING)
 _INTERRUPTED = 130
 
 

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from msgspec import Meta
-
 from tfwheels.errors import BadInput, CheckFailed, Error
-from tfwheels.settings import doc
+from tfwheels.settings import Seconds, doc
 from tfwheels.tasks.command import Json, command
 from tfwheels.tasks.terminal import Terminal
 from tfwheels.text import size_text
@@ -15,8 +13,6 @@ from tfwheels.text import size_text
 if TYPE_CHECKING:
     from tfwheels.machine import Machine
     from tfwheels.target import Target
-
-Seconds = Annotated[float, Meta(gt=0, le=86400)]
 
 
 @command("tfwheels detect --hosts=node[1-4] --machine=old-pc.cpuinfo")

@@ -7,15 +7,14 @@ from typing import Annotated
 from tfwheels.errors import BadInput
 from tfwheels.plan.request import Request
 from tfwheels.settings import Settings, doc
-from tfwheels.tasks.command import Json, command
-from tfwheels.tasks.plan import MIRRORS
+from tfwheels.tasks.command import FETCHING, Json, command
 from tfwheels.tasks.terminal import Terminal
 from tfwheels.text import size_text
 
 
 @command(
     "tfwheels fetch --target=legacy-cpu --bundle=/media/usb/bundle",
-    settings=("cache", "custom", "engine", "work_dir", "offline", *MIRRORS),
+    settings=("custom", "engine", "work_dir", "offline", *FETCHING),
 )
 def fetch(
     request: Request,

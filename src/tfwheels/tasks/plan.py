@@ -1,16 +1,14 @@
-"""plan, lock and fetch: all that comes before a build."""
+"""plan and lock: what a build would use."""
 
 from tfwheels.fetch.locks import Locks
 from tfwheels.plan.plan import Plan, make_plan
 from tfwheels.plan.request import Request
 from tfwheels.settings import Settings
-from tfwheels.tasks.command import Json, command
+from tfwheels.tasks.command import FETCHING, Json, command
 from tfwheels.tasks.terminal import Terminal
 
-MIRRORS = ("conda_mirror", "pypi_mirror", "debian_mirror", "ca_bundle")
 
-
-@command("tfwheels plan --target=legacy-cpu --python=3.8", settings=("offline", "custom"))
+@command("tfwheels plan --target=legacy-cpu --python=3.8", settings=("offline", "custom", *FETCHING))
 def plan(request: Request, settings: Settings, terminal: Terminal, json: Json = False) -> None:
     """Show what `build` would do, and why."""
     made = make_plan(request, settings, terminal)
@@ -41,7 +39,7 @@ def _document(made: Plan) -> dict[str, object]:
     return facts | {"target": asdict(made.target) | {"cflags": made.target.cflags}, "steps": steps}
 
 
-@command("tfwheels lock --target=legacy-cpu --tensorflow=2.17", settings=("custom", *MIRRORS))
+@command("tfwheels lock --target=legacy-cpu --tensorflow=2.17", settings=("custom", *FETCHING))
 def lock(request: Request, settings: Settings, terminal: Terminal, json: Json = False) -> None:
     """Make the locks of a stack afresh, in your own recipes folder."""
     locks = Locks(settings, terminal, refresh=True)

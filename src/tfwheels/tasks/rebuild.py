@@ -5,8 +5,7 @@ from typing import Annotated
 
 from tfwheels.errors import CheckFailed
 from tfwheels.settings import Settings, doc
-from tfwheels.tasks.build import RUNNING
-from tfwheels.tasks.command import Json, command
+from tfwheels.tasks.command import RUNNING, Json, command
 from tfwheels.tasks.terminal import Terminal
 
 

@@ -6,11 +6,10 @@ from pathlib import Path
 import msgspec
 
 from tfwheels import cpu
-from tfwheels.build.step import write_files
 from tfwheels.data import Record, canonical_json
 from tfwheels.engine import Command, Runner
 from tfwheels.errors import CheckFailed
-from tfwheels.files import link_or_copy, scratch
+from tfwheels.files import link_or_copy, scratch, write_files
 from tfwheels.logs import new_log
 from tfwheels.machine import local_cpu_flags
 from tfwheels.plan.plan import Trial

@@ -69,12 +69,19 @@ def zipped(path, name, data):
         archive.writestr(name, data)
 
 
+def claims_lzma(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("a.so", b"\x09\x04\x05\x00" + b"\xff" * 64)
+        archive.infolist()[0].compress_type = zipfile.ZIP_LZMA
+
+
 @pytest.mark.parametrize(
     ("name", "make", "message"),
     [
         ("absent.whl", lambda path, wheel, elf: None, "There is no file or folder"),
         ("cut.whl", lambda path, wheel, elf: path.write_bytes(wheel[:-200]), "damaged or cut short"),
         ("empty.whl", lambda path, wheel, elf: path.touch(), "damaged or cut short"),
+        ("lzma.whl", lambda path, wheel, elf: claims_lzma(path), "damaged or cut short"),
         ("text.so", lambda path, wheel, elf: path.write_text("version 1 of a pointer"), "is not an ELF file"),
         ("cut.so", lambda path, wheel, elf: path.write_bytes(elf[:5000]), "damaged ELF file"),
         ("text.whl", lambda path, wheel, elf: zipped(path, "a/b.so", "MZ"), "a/b.so in text.whl is not an ELF file"),

@@ -72,3 +72,8 @@ def test_no_color_and_narrow_terminals_are_respected(monkeypatch):
 def test_users_text_stays_text(capsys):
     Terminal().line("[bold]\x1b[2J https://me:secret@host/")
     assert capsys.readouterr().out == "[bold]\\x1b[2J https://***@host/\n"
+
+
+@pytest.mark.parametrize("task", ["plan", "fetch", "verify", "bench"])
+def test_the_tasks_around_a_build_find_its_cache_and_recipes(task):
+    assert {"cache", "custom"} <= {argument.name for argument in namespace[task].get_arguments()}

@@ -57,6 +57,7 @@ def test_the_json_keeps_its_keys():
     [
         ("--target=legacy-cpu", "legacy-cpu", {"tensorflow": "2.15.0", "horovod": "0.28.1", "python": "3.11"}),
         ("--target=Legacy-CPU --python=3.11 --mpi=OpenMPI --tf-build=auto", "legacy-cpu", {}),
+        ("--target=legacy-cpu --tf-build=lean", "legacy-cpu-lean", {"tensorflow": "2.14.1", "horovod": "0.28.1"}),
         ("--target=legacy-cpu --python=3.8", "legacy-cpu-py38", {"tensorflow": "2.13.1", "horovod": "0.28.1"}),
         ("--target=legacy-cpu --python=3.8 --mpi=mpich", "legacy-cpu-py38-mpich", {}),
         ("--target=legacy-cpu --horovod=none", "legacy-cpu-nohvd", {"horovod": None}),

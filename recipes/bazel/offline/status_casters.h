@@ -1,24 +1,18 @@
-// The part of pybind11_abseil that TensorFlow's Python modules use. No registry has that library.
+// The part of pybind11_abseil's status_casters.h that TensorFlow's Python modules use.
 #pragma once
 
 #include <stdexcept>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "pybind11/pybind11.h"
-#include "pybind11/stl.h"
 
 namespace pybind11::google {
 inline void ImportStatusModule() {}
 }  // namespace pybind11::google
 
 namespace pybind11::detail {
-
-template <typename Key, typename Value, typename... Rest>
-struct type_caster<absl::flat_hash_map<Key, Value, Rest...>>
-    : map_caster<absl::flat_hash_map<Key, Value, Rest...>, Key, Value> {};
 
 template <>
 struct type_caster<absl::Status> {
