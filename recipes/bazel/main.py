@@ -19,7 +19,7 @@ from server import Bazel
 
 JOB = json.loads(Path(__file__).with_name("job.json").read_text())
 HOST = json.loads(Path("/work/host.json").read_text())
-_KERNEL_WEIGHT = 4  # an average kernel takes about four times as long as any other file
+_KERNEL_WEIGHT = 3  # an average kernel takes about three times as long as any other file
 
 
 def tell(event, *values):
