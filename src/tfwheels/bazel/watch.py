@@ -15,6 +15,7 @@ _OUT_OF_MEMORY = re.compile(
 _DOWNLOAD = re.compile(r"Error downloading \[([^\s,\]]+)")
 _CAUSE = re.compile(r"\S+: (fatal )?error: |Error( in \w+)?: ")  # from a compiler or Starlark; Bazel's are vaguer
 _KILLED = 137
+_NEARLY = 0.98  # the rest is links, and objects that Bazel lists but never needs
 _SETTLED = 60  # seconds of compiling before a rate means anything
 
 
@@ -71,6 +72,6 @@ class Watch:
         self._start = self._start or (self.clock(), work)
         seconds, gained = self.clock() - self._start[0], work - self._start[1]
         detail = f"{self.phase}, {files} of {all_files} files"
-        if seconds >= _SETTLED and gained > 0 and work < all_work:
+        if seconds >= _SETTLED and gained > 0 and work < _NEARLY * all_work:
             detail += f", about {duration_text((all_work - work) * seconds / gained)} left"
         self.progress.update(work, all_work, detail)

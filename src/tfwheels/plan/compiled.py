@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfwheels.bazel.job import job_of
 from tfwheels.plan.full import FULL, full_step
-from tfwheels.plan.offline import LEAN, offline_step
+from tfwheels.plan.offline import offline_step
 from tfwheels.plan.steps import Decided
 from tfwheels.step import Step
 
@@ -17,8 +17,6 @@ def advice(step: Step) -> Iterator[str]:
     if step.driver != "bazel":
         return
     job = job_of(step)
-    if job.recipe == LEAN:
-        yield "--tf-build=lean has not yet been compiled to the end."
     if job.recipe == FULL:
         yield "--tf-build=full has not been run to the end, and it downloads from GitHub and Google's servers."
     if job.image_must_have and not step.base_image:

@@ -20,7 +20,7 @@ _SOURCES = {
     "lean": "compiled without XLA JIT, MLIR, DTensor, the Lite converter and oneDNN",
     "full": "compiled as upstream does it",
 }
-_COSTS = {"lean": "an estimated 7 to 12 core-hours", "full": "tens of core-hours"}
+_COSTS = {"lean": "about 3 core-hours on a recent server", "full": "tens of core-hours"}
 
 
 def variant_name(decided: Decided, found: Target, chooser: Chooser) -> str:

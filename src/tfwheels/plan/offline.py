@@ -11,12 +11,12 @@ from tfwheels.plan.recipes import recipe_files
 from tfwheels.plan.steps import Decided
 from tfwheels.step import Step
 
-LEAN = "tensorflow-lean"
+_LEAN = "tensorflow-lean"
 
 
 def offline_step(decided: Decided) -> Step:
     option, settings = decided.option, decided.settings
-    name = TFLITE if option.package == TFLITE else LEAN
+    name = TFLITE if option.package == TFLITE else _LEAN
     shared, recipe = table(settings, "bazel/offline", Offline), table(settings, f"{name}/recipe", Recipe)
     sources = {source: source.chosen(shared.use_upstream) for source in shared.sources}
     wheels = locked_files(
@@ -33,7 +33,7 @@ def offline_step(decided: Decided) -> Step:
         recipe.stages,
         {"TF_ENABLE_XLA": "0", "PYTHON_LIB_PATH": "/state/inputs/site"},
     )
-    step = step_for(decided, job, [f"offline-{option.tensorflow}", *[f"lean-{option.tensorflow}"] * (name == LEAN)])
+    step = step_for(decided, job, [f"offline-{option.tensorflow}", *[f"lean-{option.tensorflow}"] * (name == _LEAN)])
     stand_ins = {f"offline/{path}": text for path, text in recipe_files(settings, "bazel/offline").items()}
     return replace(
         step,

@@ -101,6 +101,8 @@ def kernel_tests(tmp_path_factory):
 def test_the_lean_wheel_passes_tensorflows_kernel_tests(name, lean_python, kernel_tests):
     result = subprocess.run([lean_python, Path(name).name], cwd=kernel_tests, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-5000:]
+    print(name, *result.stderr.splitlines()[-3:])
+    assert int(re.search(r"^Ran (\d+) tests", result.stderr, re.MULTILINE)[1]) > 0
 
 
 @pytest.mark.parametrize(
