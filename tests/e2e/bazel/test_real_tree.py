@@ -99,8 +99,11 @@ def kernel_tests(tmp_path_factory):
 
 @pytest.mark.parametrize("name", KERNEL_TESTS)
 def test_the_lean_wheel_passes_tensorflows_kernel_tests(name, lean_python, kernel_tests):
+    """But for those that ask for a feature that is left out."""
     result = subprocess.run([lean_python, Path(name).name], cwd=kernel_tests, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr[-5000:]
+    failures = re.findall(r"^(?:ERROR|FAIL): ", result.stderr, re.MULTILINE)
+    refusals = re.findall(r"^NotImplementedError: .* is not part of this lean build", result.stderr, re.MULTILINE)
+    assert result.returncode == 0 or 0 < len(failures) == len(refusals), result.stderr[-5000:]
     print(name, *result.stderr.splitlines()[-3:])
     assert int(re.search(r"^Ran (\d+) tests", result.stderr, re.MULTILINE)[1]) > 0
 

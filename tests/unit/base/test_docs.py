@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from tfwheels.data import SHIPPED
+from tfwheels.provenance.manifest import read_manifest
 from tfwheels.tasks import namespace
 
 PAGES = [SHIPPED / "README.md", *sorted((SHIPPED / "docs").glob("*.md"))]
@@ -28,3 +29,10 @@ def test_links_lead_somewhere_and_commands_exist(page):
         if not task.startswith("-"):
             flags = {word.partition("=")[0] for word in shlex.split(rest) if word.startswith("--")}
             assert flags <= {"--help", *(f"--{argument.names[0]}" for argument in namespace[task].get_arguments())}
+
+
+def test_the_example_manifest_is_whole():
+    manifest = read_manifest(SHIPPED / "examples" / "lean.intoto.json")
+    assert manifest.verified
+    assert manifest.step.wheel_version in manifest.filename
+    assert manifest.sha256 in (SHIPPED / "docs" / "compile-tensorflow.md").read_text()

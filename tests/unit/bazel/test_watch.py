@@ -24,6 +24,8 @@ def test_time_left_comes_from_this_runs_own_rate():
     now[0] = 120
     watch(event("progress", 820, 1000, 820, 1000))
     assert shown.last[2] == "compiling, 820 of 1000 files, about 18 min 0 s left"
+    watch(event("progress", 990, 1000, 990, 1000))
+    assert shown.last[2] == "compiling, 990 of 1000 files"
 
 
 @pytest.mark.parametrize(
