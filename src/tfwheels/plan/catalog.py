@@ -71,6 +71,7 @@ class PastRun(Record, frozen=True):
     python: Version
     horovod: Version | None = None
     mpi: str = "openmpi"
+    glibc: Version = "2.28"
     cuda: Version | None = None
     package: str = "tensorflow"
     ran: str = ""

@@ -89,7 +89,7 @@ def pins(decided: Decided, found: Target, first: Step) -> dict[str, tuple[str | 
     if option.horovod:
         gcc = next(item.version for item in decided.toolchain if item.name == "gxx_impl_linux-64")
         table["gcc"] = (gcc, f"compiles Horovod against the headers of {tensorflow}")
-        table["mpi"] = (decided.target.mpi, why("mpi", "found on the target" if found.python else "the default"))
+        table["mpi"] = (decided.target.mpi, why("mpi", "found on the target" if found.python else "the target's own"))
     return table
 
 

@@ -73,7 +73,8 @@ def make_plan(request: Request, settings: Settings, reporter: Reporter, locks: L
     wheels += [steps.python_package(decided, *package) for package in option.stack.sdists.items()]
     if option.horovod:
         wheels.append(steps.horovod(decided, option.horovod, *wheels))
-    tested = any(not option.horovod or run.mpi == target.mpi for run in option.past_runs(catalog))
+    runs = [run for run in option.past_runs(catalog) if run.glibc == target.glibc]
+    tested = any(not option.horovod or run.mpi == target.mpi for run in runs)
     pins = explain.pins(decided, found, wheels[0])
     return Plan(
         variant=explain.variant_name(decided, found, chooser),
