@@ -47,7 +47,7 @@ RUNS = """
 
 ## What has been built and verified
 
-Each request below has a committed lock, and has passed `audit` and `verify` on an AMD EPYC (Zen 5) without a GPU.
+Each request below has a committed lock, and has passed `audit` and `verify` on an AMD EPYC without a GPU.
 `./invoke test --long` runs them all. `plan` says so when your request is not one of these.
 """
 STACKS = """

@@ -63,7 +63,7 @@ def test_the_full_recipe_configures_and_analyses_the_stock_graph(tmp_path):
     )
     stock |= {"offline/WORKSPACE.bazel": workspace, "offline/placeholders.bzl": (HERE / "placeholders.bzl").read_text()}
     job = job_of(full)
-    libraries = [flag for flag in job_of(lean).flags if flag.startswith("--repo_env=")]
+    libraries = [flag for flag in job_of(lean).flags if re.match("--repo_env=(?!CC=)", flag)]
     job = replace(
         job, recipe="tensorflow-lean", archives=job_of(lean).archives, flags=(*job.flags, *libraries), downloads=False
     )
