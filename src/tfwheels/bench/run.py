@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,6 @@ import msgspec
 from tfwheels.bench.contenders import Contender
 from tfwheels.bench.options import ALLREDUCE, Options, words
 from tfwheels.data import SHIPPED, Record
-from tfwheels.machine.remote import stop
 from tfwheels.text import redact
 
 _SCRIPT = SHIPPED / "recipes" / "bench" / "workloads.py"
@@ -94,5 +94,14 @@ def _complete(argv: list[str], environment: dict[str, str], patience: float) -> 
         except subprocess.TimeoutExpired:
             return 1, f"Error: there was no result after {patience:.0f} seconds."
         finally:
-            stop(process, grace=10)  # for a launcher to end its ranks, which are in groups of their own
+            if process.poll() is None:
+                _stop(process)
     return process.returncode, output
+
+
+def _stop(process: "subprocess.Popen[str]") -> None:
+    """A launcher gets the time to end its ranks, which are in groups of their own."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, number)
+            process.wait(10)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 from tfwheels.data import Record
 from tfwheels.errors import MachineLacks
@@ -87,7 +87,7 @@ def run(argv: Sequence[str], stdin: IO[bytes] | int, timeout: float) -> Answer:
         return Answer(code, _text(out), failure)
 
 
-def stop(process: "subprocess.Popen[Any]", grace: float = 1) -> None:
+def stop(process: "subprocess.Popen[bytes]", grace: float = 1) -> None:
     """End a process that leads its own session, with its children."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         if process.poll() is None:

@@ -33,6 +33,7 @@ KERNEL_TESTS = [
     "linalg/matrix_inverse_op_test.py",
     "io_ops/parsing_ops_test.py",
 ]
+NEED_XLA = {"array_ops/gather_op_test.py": ["testBadAxis"] * 3}  # one test, with three cases
 
 
 def planned(way):
@@ -99,11 +100,13 @@ def kernel_tests(tmp_path_factory):
 
 @pytest.mark.parametrize("name", KERNEL_TESTS)
 def test_the_lean_wheel_passes_tensorflows_kernel_tests(name, lean_python, kernel_tests):
-    """But for those that ask for a feature that is left out."""
     result = subprocess.run([lean_python, Path(name).name], cwd=kernel_tests, capture_output=True, text=True)
-    failures = re.findall(r"^(?:ERROR|FAIL): ", result.stderr, re.MULTILINE)
+    failures = re.findall(r"^(?:ERROR|FAIL): (\w+)", result.stderr, re.MULTILINE)
     refusals = re.findall(r"^NotImplementedError: .* is not part of this lean build", result.stderr, re.MULTILINE)
-    assert result.returncode == 0 or 0 < len(failures) == len(refusals), result.stderr[-5000:]
+    expected = NEED_XLA.get(name, [])
+    assert (failures, len(refusals), result.returncode) == (expected, len(expected), bool(expected)), result.stderr[
+        -5000:
+    ]
     print(name, *result.stderr.splitlines()[-3:])
     assert int(re.search(r"^Ran (\d+) tests", result.stderr, re.MULTILINE)[1]) > 0
 
