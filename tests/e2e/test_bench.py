@@ -1,6 +1,7 @@
 import pytest
 from support import tfwheels_json
 
+from tfwheels.bench.cpu_mask import cpu_mask, host_flags
 from tfwheels.machine.sources import local_cpu_flags
 
 QUICK = ("--rounds=4", "--seconds=0.01")
@@ -26,6 +27,17 @@ def test_onednn_is_reported_as_tuning_or_the_user_has_set_it(wheelhouse):
     has_avx2 = "avx2" in local_cpu_flags()
     assert tuned["onednn"] is has_avx2
     assert switched_off["onednn"] is False
+
+
+def test_tensorflow_and_its_tuning_see_the_cpu_that_was_asked_for(wheelhouse):
+    obstacle = cpu_mask("haswell").obstacle(host_flags())
+    if obstacle:
+        pytest.skip(f"this machine cannot wear the mask: {obstacle}")
+    flags = [f"--peer={wheelhouse}", "--cpu=core2", "--workload=matmul", "--threads=1"]
+    report = tfwheels_json("bench", wheelhouse, *flags, *QUICK)
+    (model,) = report["races"][0]["models"]
+    # With no mask, a CPU that has all of Haswell's features gets oneDNN.
+    assert model["ours"]["facts"]["onednn"] is False
 
 
 @pytest.mark.long

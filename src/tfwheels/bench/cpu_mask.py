@@ -1,17 +1,25 @@
 """Makes a process take an older CPU's code paths, at this CPU's speed, by masking CPUID."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
+from tfwheels.bench.cpuid_sites import libraries_of, list_sites
 from tfwheels.bench.process import PROGRAMS
 from tfwheels.errors import MachineLacks, unknown
 from tfwheels.util.records import Record, load
+from tfwheels.util.versions import version_key
 
 _TABLE = Path(__file__).with_name("cpu_masks.toml")
 _SOURCE = PROGRAMS / "cpuid_mask.c"
+_TRAPS_SOURCE = PROGRAMS / "cpuid_traps.c"
+_FAULT_FLAG = "cpuid_fault"
+_GLIBC_FOR_TRAPS = "2.35"  # in older ones, LD_AUDIT slows every call between libraries
 _CPUINFO = Path("/proc/cpuinfo")
 _FLAGS_LINE = re.compile(r"^flags\s*:(.*)", re.MULTILINE)
 _UNLISTED = {"osxsave"}  # CPUID has this flag, but Linux never lists it
@@ -50,20 +58,49 @@ class CpuMask(Record, frozen=True):
 
     def obstacle(self, host_flags: _Flags) -> str | None:
         """Return why a machine with these flags cannot take this CPU's code paths, or None."""
-        if "cpuid_fault" not in host_flags:
-            return "its CPU or hypervisor does not let CPUID be masked"
         missing = sorted(self.flags - host_flags)
         if missing:
             return "its CPU lacks " + ", ".join(missing)
+        if _FAULT_FLAG not in host_flags and _has_old_glibc():
+            return f"it has neither {_FAULT_FLAG} nor glibc {_GLIBC_FOR_TRAPS} or newer"
         if not shutil.which("cc"):
             return "it has no C compiler, `cc`, to compile the mask with"
         return None
 
-    def variables(self, folder: Path) -> _Variables:
-        """Compile the mask into `folder`, and return the variables that put it on."""
+    def variables(self, folder: Path, pythons: Iterable[Path]) -> _Variables:
+        """Make the mask in `folder`, and return the variables that put it on these Pythons."""
+        if _FAULT_FLAG in host_flags():
+            return self.by_faults(folder)
+        libraries = chain.from_iterable(map(libraries_of, pythons))
+        return self.by_traps(folder, libraries)
+
+    def by_faults(self, folder: Path) -> _Variables:
+        """Return the variables with which Linux makes every CPUID fault."""
         library = folder / f"{self.name}.so"
+        self._compile(library)
+        return {"LD_PRELOAD": str(library), **self._glibc_variables()}
+
+    def by_traps(self, folder: Path, binaries: Iterable[Path]) -> _Variables:
+        """Return the variables with which the loader puts a trap in these binaries' CPUID."""
+        library = folder / f"{self.name}-traps.so"
+        self._compile(library, "-DWITH_TRAPS", str(_TRAPS_SOURCE))
+        sites = folder / "cpuid-sites"
+        sites.mkdir(exist_ok=True)
+        for binary in binaries:
+            list_sites(binary, sites)
+        return {
+            "LD_AUDIT": str(library),
+            "TFWHEELS_CPUID_SITES": str(sites),
+            **self._glibc_variables(),
+        }
+
+    def _glibc_variables(self) -> _Variables:
+        """Mask glibc's own choice of routines, which it makes before any library is loaded."""
+        return {"GLIBC_TUNABLES": f"glibc.cpu.hwcaps={self.glibc_lacks}"}
+
+    def _compile(self, library: Path, *arguments: str) -> None:
         result = subprocess.run(
-            ["cc", "-O2", "-shared", "-fPIC", *self.macros, _SOURCE, "-o", library],
+            ["cc", "-O2", "-shared", "-fPIC", *self.macros, *arguments, _SOURCE, "-o", library],
             capture_output=True,
             text=True,
             errors="replace",
@@ -73,11 +110,11 @@ class CpuMask(Record, frozen=True):
                 f"Cannot compile the mask for {self.name}: {result.stderr.strip()}",
                 "Install the C library's headers, such as Debian's libc6-dev.",
             )
-        return {
-            "LD_PRELOAD": str(library),
-            # glibc chooses its own routines before any library is preloaded.
-            "GLIBC_TUNABLES": f"glibc.cpu.hwcaps={self.glibc_lacks}",
-        }
+
+
+def _has_old_glibc() -> bool:
+    _, version = platform.libc_ver()
+    return version_key(version or "0") < version_key(_GLIBC_FOR_TRAPS)
 
 
 def host_flags() -> _Flags:
@@ -136,7 +173,7 @@ def usable_mask(name: str) -> CpuMask:
 
 
 def with_mask(variables: _Variables, mask_variables: _Variables) -> _Variables:
-    """Add a mask's variables. Both are lists with colons, so the user's own entries stay."""
+    """Add a mask's variables. The loader's are lists with colons, so the user's entries stay."""
     merged = dict(variables)
     for name, value in mask_variables.items():
         own = variables.get(name, os.environ.get(name))

@@ -59,11 +59,13 @@ class Track:
 
     def run_heat(self, heat: Heat) -> list[Race]:
         """Return a race for each contender, each --env and each number of threads."""
+        pythons = [self._python(contender) for contender in (heat.peer, *heat.contenders)]
         mask_variables = {}
         cpu = None
         if heat.mask:
-            mask_variables = heat.mask.variables(self.folder)
             cpu = heat.mask.name
+            with self.reporter.step(f"Make the mask for {cpu}"):
+                mask_variables = heat.mask.variables(self.folder, pythons)
         races = []
         for threads in self.options.race_thread_counts():
             peer = self._lane(heat.peer, variables={})
@@ -81,10 +83,13 @@ class Track:
         return races
 
     def _lane(self, contender: Contender, variables: dict[str, str]) -> _Lane:
+        return _Lane(contender, self._python(contender), variables)
+
+    def _python(self, contender: Contender) -> Path:
         key = repr([contender.python, contender.wheels])
         if key not in self._pythons:
             self._pythons[key] = self._prepare(contender)
-        return _Lane(contender, self._pythons[key], variables)
+        return self._pythons[key]
 
     def _prepare(self, contender: Contender) -> Path:
         """Return a Python with the contender's wheels, whose modules have been byte-compiled."""

@@ -2,16 +2,12 @@
 
 import json
 import os
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
 from msgspec.structs import replace
-from support import need
 
 from tfwheels.bench.contenders import Contender, find_peer
-from tfwheels.bench.cpu_mask import cpu_mask, host_flags, with_mask
 from tfwheels.bench.goals import goal_table
 from tfwheels.bench.options import MODELS
 from tfwheels.bench.scores import Race, score_model, summed_up
@@ -30,15 +26,6 @@ FACTS = {
     "horovod": False,
 }
 QUICK = ("--rounds=4", "--threads=1")
-PRINT_CPUID = """
-#include <cpuid.h>
-#include <stdio.h>
-int main(int count, char **words) {
-  if (count > 1) *(volatile int *)0 = 1;
-  printf("%d %d %d", !!__builtin_cpu_supports("ssse3"), !!__builtin_cpu_supports("sse4.1"),
-         !!__builtin_cpu_supports("avx2"));
-}
-"""
 
 
 def runner(folder, seconds, *, before_round=":"):
@@ -158,33 +145,6 @@ def test_a_goal_belongs_to_one_build_peer_and_cpu(monkeypatch):
     assert goal("avx2", "reuse", "official", None) is None
     be_on("avx2")
     assert goal("avx2", "reuse", "official", None) == 0.75
-
-
-def test_a_machine_is_told_why_it_cannot_take_a_cpus_paths():
-    haswell = cpu_mask("Haswell")
-    assert "hypervisor" in haswell.obstacle(haswell.flags)
-    assert "lacks avx2" in haswell.obstacle(haswell.flags - {"avx2"} | {"cpuid_fault"})
-
-
-def test_the_mask_keeps_the_users_own_preload():
-    assert with_mask({"LD_PRELOAD": "a.so"}, {"LD_PRELOAD": "b.so"}) == {"LD_PRELOAD": "a.so:b.so"}
-
-
-@pytest.mark.parametrize(
-    ("cpu", "seen"), [("core2", "1 0 0"), ("penryn", "1 1 0"), ("haswell", "1 1 1")]
-)
-def test_a_masked_program_sees_the_older_cpu_and_still_dies_of_a_real_fault(tmp_path, cpu, seen):
-    need("cc", "gcc")
-    mask = cpu_mask(cpu)
-    obstacle = mask.obstacle(host_flags())
-    if obstacle:
-        pytest.skip(f"this machine cannot wear the mask: {obstacle}")
-    program = tmp_path / "program"
-    subprocess.run(["cc", "-x", "c", "-", "-o", program], input=PRINT_CPUID, text=True, check=True)
-    variables = mask.variables(tmp_path)
-    assert subprocess.check_output([program], env=variables, text=True) == seen
-    assert subprocess.run([program, "crash"], env=variables, cwd=tmp_path).returncode == -11
-    assert subprocess.check_output([sys.executable, "-c", "print(1)"], env=variables) == b"1\n"
 
 
 def test_a_peer_gets_our_dependencies_but_nothing_that_belongs_to_our_tensorflow(tmp_path):

@@ -1,6 +1,8 @@
-/* Preloaded, this makes CPUID describe an older Intel CPU, so that libraries choose that CPU's
-   code. Linux is asked to turn each CPUID into a SIGSEGV, and the handler answers in its place.
-   Newer instructions still run.
+/* Makes CPUID describe an older Intel CPU, so that libraries choose that CPU's code. Each CPUID
+   raises a SIGSEGV, and the handler answers in its place. Newer instructions still run.
+
+   Linux is asked to raise that signal. Where it cannot, WITH_TRAPS is defined, and cpuid_traps.c
+   sees to it.
 
    cpu_mask.py defines SIGNATURE, and the feature bits to keep: BASIC_ECX, EXTENDED_EBX, AMD_ECX. */
 
@@ -14,6 +16,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "cpuid_opcodes.h"
+
 #define VENDOR_LEAF 0
 #define BASIC_LEAF 1
 #define CACHE_LEAF 4
@@ -23,13 +27,17 @@
 #define AMD_CACHE_LEAF 0x8000001d
 #define AMD_EDX (1u << 11 | 1u << 20 | 1u << 27 | 1u << 29) /* SYSCALL, NX, RDTSCP, long mode */
 
-static const unsigned char CPUID_OPCODE[] = {0x0f, 0xa2};
-
 struct answer {
   unsigned eax, ebx, ecx, edx;
 };
 
+#ifdef WITH_TRAPS
+#define FAULTING_OPCODE TRAP_OPCODE
+static long allow_cpuid(int allowed) { return 0; }
+#else
+#define FAULTING_OPCODE CPUID_OPCODE
 static long allow_cpuid(int allowed) { return syscall(SYS_arch_prctl, ARCH_SET_CPUID, allowed); }
+#endif
 
 static struct answer real_answer(unsigned leaf, unsigned subleaf) {
   struct answer answer;
@@ -71,7 +79,7 @@ static struct answer masked_answer(unsigned leaf, unsigned subleaf) {
 static void answer_cpuid(int number, siginfo_t *info, void *context) {
   greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
   const void *instruction = (const void *)registers[REG_RIP];
-  if (info->si_code != SI_KERNEL || memcmp(instruction, CPUID_OPCODE, sizeof CPUID_OPCODE) != 0) {
+  if (info->si_code != SI_KERNEL || memcmp(instruction, FAULTING_OPCODE, OPCODE_SIZE) != 0) {
     signal(number, SIG_DFL); /* a real fault */
     raise(number);
     return;
@@ -81,7 +89,7 @@ static void answer_cpuid(int number, siginfo_t *info, void *context) {
   registers[REG_RBX] = answer.ebx;
   registers[REG_RCX] = answer.ecx;
   registers[REG_RDX] = answer.edx;
-  registers[REG_RIP] += sizeof CPUID_OPCODE;
+  registers[REG_RIP] += OPCODE_SIZE;
 }
 
 __attribute__((constructor)) static void start_masking(void) {
