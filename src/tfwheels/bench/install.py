@@ -34,6 +34,16 @@ def installed(
     return replace(contender, python=python)
 
 
+def shared_interpreter(contender: Contender, peer: Contender) -> str | None:
+    """Return the peer's own Python, if it has one that the contender's wheels can be installed in.
+
+    Two builds of one Python can differ by a sixth in speed, which is no merit of the wheels.
+    """
+    if contender.python or not peer.python:
+        return None
+    return shutil.which(f"python{contender.python_version()}", path=peer.python.parent)
+
+
 def _link_by_name(wheels: Mapping[str, Path], folder: Path) -> list[str]:
     """Give each wheel its file name, which one in the store lacks."""
     folder.mkdir(parents=True)

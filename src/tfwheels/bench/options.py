@@ -66,7 +66,7 @@ class BenchOptions(Record, frozen=True):
     ] = None
     interpreter: Annotated[
         str | None,
-        doc("The Python to install into. Default: the wheels' version, on PATH."),
+        doc("The Python to install into. Default: the peer's own, or one on PATH."),
     ] = None
     peer: Annotated[
         str | None,

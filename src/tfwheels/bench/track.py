@@ -11,7 +11,7 @@ from tfwheels.bench.compare import in_turn
 from tfwheels.bench.contenders import Contender
 from tfwheels.bench.cpu_mask import CpuMask, with_mask
 from tfwheels.bench.goals import goal_table
-from tfwheels.bench.install import installed
+from tfwheels.bench.install import installed, shared_interpreter
 from tfwheels.bench.options import MODELS, BenchOptions
 from tfwheels.bench.run import run
 from tfwheels.bench.scores import Race, score_model, summed_up
@@ -59,19 +59,20 @@ class Track:
 
     def run_heat(self, heat: Heat) -> list[Race]:
         """Return a race for each contender, each --env and each number of threads."""
-        pythons = [self._python(contender) for contender in (heat.peer, *heat.contenders)]
+        peer_python = self._python(heat.peer, heat.peer)
+        pythons = [self._python(contender, heat.peer) for contender in heat.contenders]
         mask_variables = {}
         cpu = None
         if heat.mask:
             cpu = heat.mask.name
             with self.reporter.step(f"Make the mask for {cpu}"):
-                mask_variables = heat.mask.variables(self.folder, pythons)
+                mask_variables = heat.mask.variables(self.folder, [peer_python, *pythons])
         races = []
         for threads in self.options.race_thread_counts():
-            peer = self._lane(heat.peer, variables={})
+            peer = _Lane(heat.peer, peer_python, variables={})
             ours = [
-                self._lane(contender, variables)
-                for contender in heat.contenders
+                _Lane(contender, python, variables)
+                for contender, python in zip(heat.contenders, pythons, strict=True)
                 for variables in self.options.variables()
             ]
             with self.reporter.step(f"Race {peer.name} with --threads={threads}") as progress:
@@ -82,22 +83,20 @@ class Track:
                 races.append(self._scored(lane, peer, cpu, threads))
         return races
 
-    def _lane(self, contender: Contender, variables: dict[str, str]) -> _Lane:
-        return _Lane(contender, self._python(contender), variables)
-
-    def _python(self, contender: Contender) -> Path:
-        key = repr([contender.python, contender.wheels])
+    def _python(self, contender: Contender, peer: Contender) -> Path:
+        interpreter = self.options.interpreter or shared_interpreter(contender, peer)
+        key = repr([contender.python, contender.wheels, interpreter])
         if key not in self._pythons:
-            self._pythons[key] = self._prepare(contender)
+            self._pythons[key] = self._prepare(contender, interpreter)
         return self._pythons[key]
 
-    def _prepare(self, contender: Contender) -> Path:
+    def _prepare(self, contender: Contender, interpreter: str | None) -> Path:
         """Return a Python with the contender's wheels, whose modules have been byte-compiled."""
         number = len(self._pythons)
         ready = installed(
             contender,
             folder=self.folder / str(number),
-            interpreter=self.options.interpreter,
+            interpreter=interpreter,
             reporter=self.reporter,
         )
         with self.reporter.step(f"Import {contender.name} for the first time"):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfwheels.bench.contenders import Contender, find_peer
 from tfwheels.bench.goals import goal_table
+from tfwheels.bench.install import shared_interpreter
 from tfwheels.bench.options import MODELS
 from tfwheels.bench.scores import Race, score_model, summed_up
 from tfwheels.bench.worker import Measurement
@@ -145,6 +146,20 @@ def test_a_goal_belongs_to_one_build_peer_and_cpu(monkeypatch):
     assert goal("avx2", "reuse", "official", None) is None
     be_on("avx2")
     assert goal("avx2", "reuse", "official", None) == 0.75
+
+
+def test_wheels_get_the_peers_own_python_if_they_are_for_its_version(tmp_path):
+    python = runner(tmp_path / "peer", 1) / "bin/python"
+    versioned = python.with_name("python3.11")
+    versioned.symlink_to(python)
+    peer = Contender("peer", {}, python=python)
+
+    def wheels_for(tag):
+        return Contender("ours", {f"tensorflow-2.15.0-{tag}-{tag}-linux_x86_64.whl": tmp_path})
+
+    assert shared_interpreter(wheels_for("cp311"), peer) == str(versioned)
+    assert shared_interpreter(wheels_for("cp310"), peer) is None
+    assert shared_interpreter(wheels_for("cp311"), wheels_for("cp311")) is None
 
 
 def test_a_peer_gets_our_dependencies_but_nothing_that_belongs_to_our_tensorflow(tmp_path):
