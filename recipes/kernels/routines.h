@@ -160,7 +160,7 @@ struct ChannelTerms {
   const float* second_center = nullptr;
 };
 
-// result = (x - center) * scale + offset + other * other_scale, with factors by channel.
+// result = clamp((x - center) * scale + offset + other * other_scale), with factors by channel.
 struct ChannelMap {
   const float* x;
   const float* center;
@@ -169,6 +169,7 @@ struct ChannelMap {
   const float* other;  // may be null
   const float* other_scale;
   float* result;
+  Clamp clamp;
 };
 
 // The floats that go through all steps of an elementwise computation together.
@@ -201,6 +202,8 @@ struct Routines {
   Index tile_columns;
 
   void (*multiply)(const Product& product, const Share& share, float* scratch);
+  // Tells whether `multiply` would first copy this matrix, for a result with so many rows.
+  bool (*needs_packing)(const Matrix& right, Index rows);
 
   // These need at least `lanes` channels and filters. `spread` and `spread_sums` have
   // `filter_size` floats and `space` has `space_size`. False means that a result is not finite.

@@ -70,12 +70,14 @@ void sum_channels(const Channels& layout, const ChannelTerms& terms, float* sums
 
 void map_channels(const Channels& layout, const ChannelMap& original, Range outer, Range channels) {
   const ChannelMap map = original;  // a copy that no store can change stays in registers
+  const Vector low = broadcast(map.clamp.low);
+  const Vector high = broadcast(map.clamp.high);
   // `factor` reads, from values by channel, those that belong to the vector at `offset`.
   const auto apply = [&](Index offset, Index lanes, auto factor) __attribute__((always_inline)) {
     const Vector centered = load_first(map.x + offset, lanes) - factor(map.center);
     Vector value = centered * factor(map.scale) + factor(map.offset);
     if (map.other) value += load_first(map.other + offset, lanes) * factor(map.other_scale);
-    store_first(map.result + offset, value, lanes);
+    store_first(map.result + offset, clamped(value, low, high), lanes);
   };
   const Index count = layout.count;
   const Index inner = layout.inner;

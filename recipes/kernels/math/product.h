@@ -3,6 +3,7 @@
 // A block of the right matrix is packed so that it stays in the second-level cache, and strips of
 // the left matrix pass over it. Unlike a BLAS, we read a plain left matrix where it lies, take
 // windows straight from the images, and finish each tile while it is still in registers.
+// With few rows, packing would cost more than the product, so the right matrix stays where it is.
 #pragma once
 
 #include <unistd.h>
@@ -23,6 +24,12 @@ constexpr Index kResultFloats = kBlockRows * kMostWindowColumns;
 static_assert(kMostRightFloats + kLeftFloats + kResultFloats <= kScratchSize);
 static_assert(kBlockDepth <= kMostWindowColumns && kBlockRows % kTileRows == 0);
 
+// The limits for a right matrix that is not packed. The rows of a slice are read side by side.
+constexpr Index kMostUnpackedRows = 5 * kTileRows;  // of the result
+constexpr Index kMostUnpackedColumns = 2048;
+constexpr Index kSliceDepth = 16;
+constexpr Index kFewestSliceFloats = 2048;
+
 // A packed block may fill half of the second-level cache.
 const Index kCacheFloats = sysconf(_SC_LEVEL2_CACHE_SIZE) / Index{sizeof(float)};
 const Index kRightFloats = std::clamp(kCacheFloats / 2, kMostRightFloats / 4, kMostRightFloats);
@@ -33,11 +40,19 @@ Index even_piece(Index size, Index most, Index unit) {
   return round_up(divide_up(size, pieces), unit);
 }
 
+bool needs_packing(const Matrix& right, Index rows) {
+  const auto address = reinterpret_cast<std::uintptr_t>(right.data);
+  const bool is_aligned = address % sizeof(Vector) == 0 && right.row_step % kLanes == 0;
+  return rows > kMostUnpackedRows || right.column_step != 1 || !is_aligned;
+}
+
 class Multiplication {
  public:
   Multiplication(const Product& product, const Share& share, float* scratch)
       : product_(product),
         share_(share),
+        packs_right_(product.windows_in == WindowsIn::kResult ||
+                     needs_packing(product.right, share.rows.size())),
         left_space_(scratch),
         result_space_(scratch + kLeftFloats),
         right_space_(scratch + kLeftFloats + kResultFloats) {}
@@ -46,7 +61,7 @@ class Multiplication {
     // The depth of a block decides the order of the sums, so it depends on no cache's size.
     const Index most_depth = left_is_transposed() ? kBlockDepth / 2 : kBlockDepth;
     const Index block_depth = even_piece(share_.depth.size(), most_depth, kCacheLine);
-    Index most_columns = kRightFloats / block_depth;
+    Index most_columns = packs_right_ ? kRightFloats / block_depth : kMostUnpackedColumns;
     if (product_.windows_in == WindowsIn::kResult) {
       most_columns = std::min(most_columns, kMostWindowColumns);
     }
@@ -69,7 +84,13 @@ class Multiplication {
   }
 
   void multiply_block() {
-    pack_right();
+    if (packs_right_) {
+      pack_right();
+    } else {
+      strip_.right = right_corner();
+      strip_.right_step = product_.right.row_step;
+      strip_.panel_step = kTileColumns;
+    }
     strip_.depth = depth_.size();
     strip_.columns = columns_.size();
     strip_.accumulate = depth_.begin > share_.depth.begin;
@@ -88,10 +109,14 @@ class Multiplication {
     }
   }
 
+  const float* right_corner() const {
+    const Matrix& right = product_.right;
+    return right.data + depth_.begin * right.row_step + columns_.begin * right.column_step;
+  }
+
   void pack_right() {
     const Matrix& right = product_.right;
-    const float* corner =
-        right.data + depth_.begin * right.row_step + columns_.begin * right.column_step;
+    const float* corner = right_corner();
     const Index columns = columns_.size();
     const Index depth = depth_.size();
     const Index width = std::min(kTileColumns, round_up(columns, kLanes));
@@ -193,17 +218,35 @@ class Multiplication {
     const Index offset = rows.begin * product_.result_step + columns_.begin;
     strip_.result = product_.result + offset;
     if (product_.finish.addend) strip_.finish.addend = product_.finish.addend + offset;
-    multiply_strips(strip_, rows.size());
+    if (packs_right_) return multiply_strips(strip_, rows.size());
+    multiply_in_slices(rows.size());
+  }
+
+  // Goes along a few rows of the right matrix at a time, which suits the CPU's prefetcher.
+  void multiply_in_slices(Index rows) const {
+    const Index depth = std::max(kSliceDepth, kFewestSliceFloats / strip_.right_step);
+    for (Index first = 0; first < strip_.depth; first += depth) {
+      Strip slice = strip_;
+      slice.depth = std::min(depth, strip_.depth - first);
+      slice.left.data += first * slice.left.column_step;
+      slice.right += first * slice.right_step;
+      slice.accumulate = strip_.accumulate || first > 0;
+      slice.is_last = strip_.is_last && first + slice.depth == strip_.depth;
+      // One strip only waits for memory. Several leave time to fetch the next slice.
+      if (rows > kTileRows) slice.ahead = {depth, 2 * depth};
+      multiply_strips(slice, rows);
+    }
   }
 
   const Product& product_;
   const Share& share_;
+  const bool packs_right_;
   float* const left_space_;
   float* const result_space_;
   float* const right_space_;
   Range columns_;
   Range depth_;
-  Strip strip_;
+  Strip strip_ = {};
 };
 
 void multiply(const Product& product, const Share& share, float* scratch) {

@@ -14,6 +14,7 @@ extern "C" __attribute__((visibility("default"))) const tfwheels::Routines* tfwh
       .tile_rows = kTileRows,
       .tile_columns = kTileColumns,
       .multiply = multiply,
+      .needs_packing = needs_packing,
       .winograd_filter = winograd_filter,
       .winograd_convolve = winograd_convolve,
       .winograd_add_filter_grad = winograd_add_filter_grad,

@@ -31,6 +31,7 @@ struct Strip {
   bool accumulate;  // the result holds the sums of earlier depths
   bool is_last;     // the sums are whole after this strip, and `finish` applies
   Finish finish;
+  Range ahead;  // rows of `right`, past this depth, that are to be fetched from memory meanwhile
 };
 
 template <Index kRows, Index kVectors>
@@ -68,8 +69,13 @@ TFWHEELS_INLINE void multiply_tile(const Strip& strip, Index column, Index last_
   TFWHEELS_UNROLL
   for (Index row = 0; row < kRows; ++row) prefetch_floats(result + row * step, kVectors * kLanes);
 
+  const float* const right = strip.right + column / kTileColumns * strip.panel_step;
+  for (Index row = strip.ahead.begin; row < strip.ahead.end; ++row) {
+    prefetch_floats(right + row * strip.right_step, kVectors * kLanes);
+  }
+
   Vector sums[kRows][kVectors] = {};
-  sum_tile(strip, strip.right + column / kTileColumns * strip.panel_step, sums);
+  sum_tile(strip, right, sums);
 
   // Calls `change(sum, offset in the tile's row, offset in the tile, lanes)` for each vector.
   const auto for_each_sum = [&](auto change) __attribute__((always_inline)) {
@@ -136,11 +142,14 @@ void multiply_strip(const Strip& strip, Index rows) {
 
 // Computes this many rows, strip by strip.
 void multiply_strips(Strip strip, Index rows) {
+  const Index ahead_end = strip.ahead.end;
   while (rows > 0) {
     // A strip of one or two rows has too few sums to keep the CPU busy, so the last two are even.
     const Index pieces = divide_up(rows, kTileRows);
     const Index count = pieces > 2 ? kTileRows : pieces == 2 ? divide_up(rows, 2) : rows;
+    strip.ahead.end = strip.ahead.begin + divide_up(ahead_end - strip.ahead.begin, pieces);
     multiply_strip(strip, count);
+    strip.ahead.begin = strip.ahead.end;
     strip.left.data += count * strip.left.row_step;
     strip.result += count * strip.result_step;
     if (strip.finish.addend) strip.finish.addend += count * strip.result_step;

@@ -54,7 +54,8 @@ inline Catalog* make_catalog() {
        "_MklNativeConv2DBackpropFilterWithBias", "DepthwiseConv2dNativeBackpropFilter"});
   add(MaxPoolGradient::make, {"MaxPoolGrad"});
   add(make_bias_add_grad, {"BiasAddGrad"});
-  add(BatchNorm::make, {"FusedBatchNormV3", "_MklNativeFusedBatchNormV3"});
+  add(BatchNorm::make,
+      {"FusedBatchNormV3", "_MklNativeFusedBatchNormV3", "_MklNativeFusedBatchNormEx"});
   add(BatchNormGradient::make, {"FusedBatchNormGradV3", "_MklNativeFusedBatchNormGradV3"});
   add(always<Plain<transpose>>, {"Transpose"});
   add(always<Plain<select>>, {"SelectV2"});

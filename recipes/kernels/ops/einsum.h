@@ -116,7 +116,7 @@ class Einsum : public Method {
                       labels_in(result.labels, right->labels, false),
                       labels_in(result.labels, left->labels, false),
                       labels_in(shared, result.labels, false)};
-    if (roles.rows.empty() || roles.columns.empty() || roles.depth.empty()) return false;
+    if (roles.columns.empty() || roles.depth.empty()) return false;
     if (!left->make_matrix(context, roles.batch, roles.rows, roles.depth)) return false;
     if (!right->make_matrix(context, roles.batch, roles.depth, roles.columns)) return false;
 
@@ -200,6 +200,7 @@ class Einsum : public Method {
                           result.step(roles.rows)};
     const ProductSize size{left.size(roles.rows), right.size(roles.columns),
                            left.size(roles.depth)};
+    if (size.rows == 1 && size.is_thin(product.right)) return false;
     return multiply_batch(context, product, size, batch);
   }
 

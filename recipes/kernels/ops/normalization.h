@@ -17,7 +17,8 @@ class BatchNormBase : public Method {
  protected:
   static bool has_our_layout(const NodeDef& node) {
     const std::string layout = text_attribute(node, "data_format", "NHWC");
-    return layout == "NCHW" || (layout == "NHWC" && !is_onednn(node));
+    const bool onednn_is_faster = is_onednn(node) && attribute<bool>(node, "is_training", true);
+    return layout == "NCHW" || (layout == "NHWC" && !onednn_is_faster);
   }
 
   std::optional<Channels> layout_of(const Tensor& x) const {
@@ -52,7 +53,16 @@ class BatchNormBase : public Method {
 class BatchNorm : public BatchNormBase {
  public:
   static MethodPointer make(const Group& group) {
-    return has_our_layout(group.node()) ? always<BatchNorm>(group) : nullptr;
+    const NodeDef& node = group.node();
+    if (!has_our_layout(node)) return nullptr;
+    auto method = std::make_unique<BatchNorm>(group);
+    if (plain_op(node) != "FusedBatchNormEx") return method;
+
+    // This is the form in which oneDNN has the activation that follows.
+    if (method->is_training_ || attribute<std::int32_t>(node, "num_side_inputs")) return nullptr;
+    if (text_attribute(node, "activation_mode", "") != "Relu") return nullptr;
+    method->clamp_.low = 0;
+    return method;
   }
 
   explicit BatchNorm(const Group& group)
@@ -96,7 +106,8 @@ class BatchNorm : public BatchNormBase {
     float* result = output_in_place(context, {0}, x.shape());
     if (!result) return false;
     const float* offset = floats(context->input(2));
-    map_channels(context, *layout, {floats(x), mean, factors, offset, nullptr, nullptr, result});
+    map_channels(context, *layout,
+                 {floats(x), mean, factors, offset, nullptr, nullptr, result, clamp_});
     return true;
   }
 
@@ -120,6 +131,7 @@ class BatchNorm : public BatchNormBase {
   }
 
   const float update_rate_;
+  Clamp clamp_;
 };
 
 class BatchNormGradient : public BatchNormBase {

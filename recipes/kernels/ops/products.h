@@ -15,9 +15,14 @@ struct ProductSize {
   Share whole() const { return {{0, rows}, {0, columns}, {0, depth}}; }
 
   // Tells whether our tiles would be so empty that TensorFlow's kernels do better.
-  bool is_thin() const {
+  bool is_thin(const Matrix& right) const {
+    // oneDNN takes longer to set a tiny product up than we take to compute it.
+    const bool is_tiny = double(rows) * depth * round_up(columns, math->lanes) <= 32 * 1024;
+    if (is_tiny) return false;
     const bool is_narrow = columns < math->lanes && double(rows) * depth > 32 * 1024;
-    return rows <= 4 || columns == 1 || is_narrow;
+    if (columns == 1 || is_narrow) return true;
+    if (math->needs_packing(right, rows)) return rows <= 4;
+    return rows == 1 && double(depth) * columns > 128 * 1024;
   }
 };
 
@@ -147,7 +152,7 @@ class MatMul : public Method {
       size.rows = x.NumElements() / size.depth;
       batch.clear();
     }
-    if (size.is_thin()) return false;
+    if (size.is_thin(right.matrix)) return false;
 
     Tensor holder;
     const auto finish = finishing_.prepare(context, *shape, &holder);

@@ -132,6 +132,17 @@ def dense(draw):
 
 
 @kind
+def few_rows(draw):
+    """Whole vectors of columns, which are read where they lie."""
+    rows, depth = draw.small(draw.pick(4, 36)), draw.size()
+    columns = draw.pick(4, 8, 16, 40, 64, 208, 2064)
+    x, weights = draw.finite(rows, depth), draw.finite(depth, columns)
+    if draw.flag():
+        return raw(ops.MatMul, "a b", transpose_a=True), [x.T, weights]
+    return _dense, [x, weights, draw.finite(columns)]
+
+
+@kind
 def einsum(draw):
     batch, rows, columns, depth = (
         list(letters[: draw.pick(0, 1, 1, 1, 2, 2, 2, 2)]) for letters in ("ab", "cd", "ef", "gh")
@@ -274,6 +285,20 @@ def batch_norm(draw):
         )
         arguments = [x, scale, draw.finite(channels), mean, variance]
     return lambda *values: call(*values)[:3], arguments
+
+
+@graph
+def _normalized_relu(x, scale, offset, mean, variance):
+    normalize = raw(ops.FusedBatchNormV3, "x scale offset mean variance", is_training=False)
+    return tf.nn.relu(normalize(x, scale, offset, mean, variance)[0])
+
+
+@kind
+def batch_norm_and_relu(draw):
+    channels = draw.channels()
+    x = draw.finite(*draw.images(channels).shape)
+    scale, offset, mean = (draw.finite(channels) for _ in range(3))
+    return _normalized_relu, [x, scale, offset, mean, draw.positive(channels)]
 
 
 @kind

@@ -15,7 +15,7 @@ from tfwheels_tuning import native
 IS_PLAIN = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0"
 EXACT_KINDS = ("transpose", "select", "uniform")
 # TensorFlow's fused MatMul reads past the end of a bias that is too short.
-UNCHECKED_KINDS = ("dense",)
+UNCHECKED_KINDS = ("dense", "few_rows")
 
 
 def use_kernels(level):
