@@ -2,7 +2,6 @@ import pytest
 from support import tfwheels_json
 
 from tfwheels.bench.cpu_mask import cpu_mask, host_flags
-from tfwheels.machine.sources import local_cpu_flags
 
 QUICK = ("--rounds=4", "--seconds=0.01")
 
@@ -20,24 +19,26 @@ def test_a_variable_reaches_tensorflow(wheelhouse):
     assert [len(result["seconds"]) for result in report["results"]] == [4, 4]
 
 
-def test_onednn_is_reported_as_tuning_or_the_user_has_set_it(wheelhouse):
-    flags = ["--env=TF_ENABLE_ONEDNN_OPTS=0", "--workload=matmul"]
+def test_onednn_and_our_kernels_are_reported_as_the_process_had_them(wheelhouse):
+    flags = [
+        "--env=TF_ENABLE_ONEDNN_OPTS=1",
+        "--env=TF_ENABLE_ONEDNN_OPTS=0 TFWHEELS_TUNING=off",
+        "--workload=matmul",
+    ]
     report = tfwheels_json("bench", wheelhouse, *flags, *QUICK)
-    tuned, switched_off = (contender["facts"] for contender in report["contenders"])
-    has_avx2 = "avx2" in local_cpu_flags()
-    assert tuned["onednn"] is has_avx2
-    assert switched_off["onednn"] is False
+    _, on, off = (contender["facts"] for contender in report["contenders"])
+    assert on["onednn"] is True and on["kernels"]
+    assert (off["onednn"], off["kernels"]) == (False, None)
 
 
 def test_tensorflow_and_its_tuning_see_the_cpu_that_was_asked_for(wheelhouse):
-    obstacle = cpu_mask("haswell").obstacle(host_flags())
+    obstacle = cpu_mask("sandybridge").obstacle(host_flags())
     if obstacle:
         pytest.skip(f"this machine cannot wear the mask: {obstacle}")
     flags = [f"--peer={wheelhouse}", "--cpu=core2", "--workload=matmul", "--threads=1"]
     report = tfwheels_json("bench", wheelhouse, *flags, *QUICK)
     (model,) = report["races"][0]["models"]
-    # With no mask, a CPU that has all of Haswell's features gets oneDNN.
-    assert model["ours"]["facts"]["onednn"] is False
+    assert model["ours"]["facts"]["kernels"] == "sse3"  # although this CPU has AVX
 
 
 @pytest.mark.long

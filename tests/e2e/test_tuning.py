@@ -37,6 +37,7 @@ UPSTREAM_TESTS = [
     "kernel_tests/math_ops/segment_reduction_ops_test.py",
     "kernel_tests/math_ops/transpose_op_test.py",
     "kernel_tests/nn_ops/bias_op_test.py",
+    "kernel_tests/nn_ops/conv_ops_3d_test.py",
     "kernel_tests/nn_ops/conv_ops_test.py",
     "kernel_tests/nn_ops/depthwise_conv_op_test.py",
     "kernel_tests/nn_ops/pooling_ops_test.py",
@@ -87,8 +88,8 @@ def test_the_wheel_records_its_build_and_requires_its_tensorflow(built, wheelhou
 
 
 def test_a_user_can_ask_what_was_chosen_and_their_own_setting_wins(python):
-    text = output(python, "-m", "tfwheels_tuning", **{ONEDNN: "0"})
-    assert f"{ONEDNN}: left alone (you set it to '0')" in text
+    text = output(python, "-m", "tfwheels_tuning", **{CONTRACTIONS: "0"})
+    assert f"{CONTRACTIONS}: left alone (you set it to '0')" in text
     assert re.search(r"kernels: (sse3|avx\d*) \(", text)
 
 
@@ -120,7 +121,15 @@ def assert_kernels_agree(python, onednn, seeds):
     kinds = json.loads(output(python, PROGRAMS / "compare.py", str(seeds), **{ONEDNN: onednn}))
     assert {kind: found["failures"] for kind, found in kinds.items() if found["failures"]} == {}
     unused = {kind for kind, found in kinds.items() if not found["tuned_calls"]}
-    assert unused <= ({"transpose"} if onednn == "1" else set())
+    assert unused <= ({"transpose", "volumes"} if onednn == "1" else set())
+
+
+@pytest.mark.parametrize("layer", ["convolution", "max_pooling", "volumes", "no_features"])
+def test_an_empty_tensor_fares_as_it_does_untuned(python, layer):
+    tuned = attempt(python, PROGRAMS / "empty.py", layer)
+    untuned = attempt(python, PROGRAMS / "empty.py", layer, TFWHEELS_TUNING="off")
+    assert (tuned.returncode, tuned.stdout) == (untuned.returncode, untuned.stdout)
+    assert untuned.stdout.startswith("started")
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@
 #include "resize.h"
 #include "rows.h"
 #include "transpose.h"
+#include "volumes.h"
 
 namespace tfwheels {
 
@@ -52,6 +53,7 @@ inline Catalog* make_catalog() {
   add(ConvolutionGradient::make<FilterGradient>,
       {"Conv2DBackpropFilter", "_MklNativeConv2DBackpropFilter",
        "_MklNativeConv2DBackpropFilterWithBias", "DepthwiseConv2dNativeBackpropFilter"});
+  add(VolumeConvolution::make, {"Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"});
   add(MaxPoolGradient::make, {"MaxPoolGrad"});
   add(make_bias_add_grad, {"BiasAddGrad"});
   add(BatchNorm::make,

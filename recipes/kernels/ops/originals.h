@@ -19,6 +19,19 @@ inline tf::Status run_alone(tf::OpKernel* kernel, Context::Params* parameters,
   return context.status();
 }
 
+// The same on the device of a running kernel. An input that nothing else holds may be written over.
+inline tf::Status run_within(Context* context, tf::OpKernel* kernel, SmallList<Tensor>& held,
+                             Tensor* result) {
+  Context::Params parameters;
+  parameters.step_id = context->step_id();
+  parameters.device = context->device();
+  parameters.resource_manager = context->resource_manager();
+  parameters.runner = context->runner();
+  SmallList<tf::TensorValue> inputs;
+  for (Tensor& tensor : held) inputs.emplace_back(&tensor);
+  return run_alone(kernel, &parameters, inputs, result);
+}
+
 class Originals {
  public:
   Originals(Group group, int graph_version)
@@ -45,12 +58,6 @@ class Originals {
   }
 
   void run_in_turn(Context* context) {
-    Context::Params parameters;
-    parameters.step_id = context->step_id();
-    parameters.device = context->device();
-    parameters.resource_manager = context->resource_manager();
-    parameters.runner = context->runner();
-
     std::vector<Tensor> values(group_.result_of(kernels_.size()));
     for (int input = 0; input < group_.input_count; ++input) values[input] = context->input(input);
     for (size_t member = 0; member < kernels_.size(); ++member) {
@@ -60,10 +67,8 @@ class Originals {
         held.push_back(values[value]);
         if (value >= group_.input_count) values[value] = Tensor();
       }
-      SmallList<tf::TensorValue> inputs;
-      for (Tensor& tensor : held) inputs.emplace_back(&tensor);
       Tensor* result = &values[group_.result_of(member)];
-      OP_REQUIRES_OK(context, run_alone(kernels_[member].get(), &parameters, inputs, result));
+      OP_REQUIRES_OK(context, run_within(context, kernels_[member].get(), held, result));
     }
     if (context->num_outputs() > 0) context->set_output(0, values.back());
   }

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tfwheels_tuning import native, rules
 
+_KEPT_BLOCK_BYTES = 8 * 2**20
+
 _applied = []
 
 
@@ -24,6 +26,8 @@ def tuned_import(origin):
     chosen = _choose(Path(origin))
     values = {choice.name: choice.value for choice in chosen if choice.value}
     level = values.pop(rules.KERNELS, None)
+    if values.pop(rules.MEMORY, None):
+        _keep_freed_memory()
     # Only C code sees these, and only during the import. So no child process inherits them, and
     # no launcher can carry them to a node with another CPU.
     for name, value in values.items():
@@ -41,6 +45,14 @@ def tuned_import(origin):
     finally:
         for name in values.keys() - os.environ.keys():
             os.unsetenv(name)
+
+
+def _keep_freed_memory():
+    """Free one large block. From then on, glibc keeps up to twice its size for later use.
+
+    mallopt(3) describes this. Calling that instead would stop glibc from adapting to larger blocks.
+    """
+    bytes(_KEPT_BLOCK_BYTES)
 
 
 def _choose(origin):

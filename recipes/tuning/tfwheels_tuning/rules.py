@@ -1,4 +1,8 @@
-"""Decides what to tune, from the CPU and the user's environment."""
+"""Decides what to tune, from the CPU and the user's environment.
+
+TF_ENABLE_ONEDNN_OPTS is never set. It changes what programs do: with it, an empty batch can give a
+result of the wrong shape, or end the process.
+"""
 
 import enum
 import warnings
@@ -6,10 +10,16 @@ from typing import NamedTuple, Optional
 
 SWITCH = "TFWHEELS_TUNING"
 CONTRACTIONS = "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL"
-ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+MEMORY = "freed memory"
 KERNELS = "kernels"
 
-_LEVELS_FOR_ONEDNN = ("avx2", "avx512")
+# With any of these, glibc no longer adapts to the blocks that a program frees.
+_MALLOC_VARIABLES = (
+    "MALLOC_MMAP_MAX_",
+    "MALLOC_MMAP_THRESHOLD_",
+    "MALLOC_TOP_PAD_",
+    "MALLOC_TRIM_THRESHOLD_",
+)
 
 
 class Mode(enum.Enum):
@@ -26,7 +36,7 @@ _MODES = {
 
 
 class Choice(NamedTuple):
-    """What tuning does about a variable or the kernels. With no value, it leaves that alone."""
+    """What tuning does about one thing. With no value, it leaves that alone."""
 
     name: str
     value: Optional[str]
@@ -42,28 +52,27 @@ def mode_of(environment):
 
 
 def untuned(reason):
-    return [Choice(name, None, reason) for name in (CONTRACTIONS, ONEDNN, KERNELS)]
+    return [Choice(name, None, reason) for name in (CONTRACTIONS, MEMORY, KERNELS)]
 
 
 def choose(cpu, mode, environment):
     """Return the choices for this CPU. A variable that the user has set stays as it is."""
-    choices = []
-    for choice in (_contractions(cpu), _onednn(cpu)):
-        if choice.name in environment:
-            choice = Choice(choice.name, None, f"you set it to {environment[choice.name]!r}")
-        choices.append(choice)
+    choices = [_contractions(cpu, environment), _memory(environment)]
     if mode is Mode.SETTINGS:
         return [*choices, Choice(KERNELS, None, f"{SWITCH} is settings")]
     return [*choices, Choice(KERNELS, cpu.level, "the newest build that this CPU runs")]
 
 
-def _contractions(cpu):
+def _contractions(cpu, environment):
+    if CONTRACTIONS in environment:
+        return Choice(CONTRACTIONS, None, f"you set it to {environment[CONTRACTIONS]!r}")
     if cpu.has_sse4_1:
         return Choice(CONTRACTIONS, None, "with SSE4.1, TensorFlow's matrix product is fast")
     return Choice(CONTRACTIONS, "0", "without SSE4.1, Eigen's matrix product beats oneDNN's")
 
 
-def _onednn(cpu):
-    if cpu.level in _LEVELS_FOR_ONEDNN:
-        return Choice(ONEDNN, "1", "with AVX2, oneDNN's ops beat TensorFlow's plain ones")
-    return Choice(ONEDNN, None, "without AVX2, oneDNN's ops are no faster")
+def _memory(environment):
+    for name in _MALLOC_VARIABLES:
+        if name in environment:
+            return Choice(MEMORY, None, f"you set {name}")
+    return Choice(MEMORY, "kept", "the next step would fault the same pages in again")

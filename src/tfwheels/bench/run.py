@@ -31,7 +31,11 @@ _OPEN_MPI = {
 
 
 class Facts(Record, frozen=True):
-    """What a process found when it had run. `openmp` names the runtimes that were loaded."""
+    """What a process found when it had run.
+
+    openmp   the runtimes that were loaded
+    kernels  the build of the tuning wheel's kernels, if they were in use
+    """
 
     tensorflow: str
     device: str
@@ -39,6 +43,7 @@ class Facts(Record, frozen=True):
     onednn: bool | None
     openmp: tuple[str, ...]
     horovod: bool
+    kernels: str | None = None
 
 
 class Timing(Record, frozen=True):

@@ -103,7 +103,10 @@ def _side_note(name: str, measurement: Measurement) -> str:
     if measurement.failure or not facts:
         return f"{name} failed: {measurement.failure}"
     onednn = _ONEDNN[facts.onednn]
-    return f"{name}: TensorFlow {facts.tensorflow} on the {facts.device}, oneDNN {onednn}"
+    note = f"{name}: TensorFlow {facts.tensorflow} on the {facts.device}, oneDNN {onednn}"
+    if facts.kernels:
+        return f"{note}, our {facts.kernels} kernels"
+    return note
 
 
 def _milliseconds(seconds: float) -> str:

@@ -224,6 +224,34 @@ def depthwise(draw):
     return _convolution(draw, "DepthwiseConv2dNative")
 
 
+@kind
+def volumes(draw):
+    channels, filters = draw.pick(1, 3, 8, 19), draw.pick(1, 8, 19)
+    window = [draw.small(3) for _ in range(3)]
+    strides = [draw.small(2) for _ in range(3)]
+    sides = [draw.small(7) + 2 for _ in range(3)]
+    padding = draw.pick("SAME", "VALID")
+    batch = draw.pick(0, 1, 2, 3) if draw.is_harsh else draw.small(3)
+    x = draw.finite(batch, *sides, channels)
+    weights = draw.finite(*window, channels, filters)
+    positions = np.array(sides) - (0 if padding == "SAME" else np.array(window) - 1)
+    gradient = draw.finite(batch, *np.ceil(positions / strides).astype(int), filters)
+    op, inputs, arguments = draw.pick(
+        (ops.Conv3D, "input filter", [x, weights]),
+        (
+            ops.Conv3DBackpropInputV2,
+            "input_sizes filter out_backprop",
+            [np.int32(x.shape), weights, gradient],
+        ),
+        (
+            ops.Conv3DBackpropFilterV2,
+            "input filter_sizes out_backprop",
+            [x, np.int32(weights.shape), gradient],
+        ),
+    )
+    return raw(op, inputs, strides=[1, *strides, 1], padding=padding), arguments
+
+
 def _block(convolve, images, paddings, weights, bias, mean, variance, residual):
     x = convolve(tf.pad(images, paddings), weights, [1, 1, 1, 1], "VALID")
     normalize = raw(ops.FusedBatchNormV3, "x scale offset mean variance", is_training=False)

@@ -19,7 +19,7 @@ SEEN = subprocess.run(["/usr/bin/env"], capture_output=True, text=True).stdout.s
 """
 
 PROGRAM = """
-import json, site, subprocess, sys
+import json, resource, site, subprocess, sys
 site.addsitedir(sys.argv[1])
 from tfwheels_tuning import choices, native
 loaded = []
@@ -30,7 +30,13 @@ if sys.argv[2] != "broken":
 import tensorflow
 after = subprocess.run(["/usr/bin/env"], capture_output=True, text=True).stdout.splitlines()
 reasons = {choice.name: choice.reason for choice in choices()}
-print(json.dumps({"during": tensorflow.SEEN, "after": after, "loaded": loaded, "reasons": reasons}))
+faults = []
+for step in range(3):
+    blocks = [b"x" * 2**20 for _ in range(10)]
+    del blocks
+    faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+found = {"during": tensorflow.SEEN, "after": after, "loaded": loaded, "reasons": reasons}
+print(json.dumps(found | {"faults_of_last_step": faults[-1] - faults[-2]}))
 """
 
 
@@ -59,8 +65,8 @@ def imported(site, level, has_sse4_1=True, **env):
         ("sse3", False, [f"{CONTRACTIONS}=0"]),
         ("sse3", True, []),
         ("avx", True, []),
-        ("avx2", True, [f"{ONEDNN}=1"]),
-        ("avx512", True, [f"{ONEDNN}=1"]),
+        ("avx2", True, []),
+        ("avx512", True, []),
     ],
 )
 def test_the_cpu_decides_and_no_child_inherits_the_choice(site, level, has_sse4_1, settings):
@@ -76,15 +82,24 @@ def test_the_users_own_setting_wins_and_stays(site):
     assert found["reasons"][CONTRACTIONS] == "you set it to '1'"
 
 
+def test_a_step_reuses_the_pages_of_the_last_unless_the_user_has_set_malloc_up(site):
+    tuned = imported(site, "avx2")
+    untuned = imported(site, "avx2", TFWHEELS_TUNING="off")
+    own = imported(site, "avx2", MALLOC_TRIM_THRESHOLD_="0")
+    assert 10 * tuned["faults_of_last_step"] < untuned["faults_of_last_step"]
+    assert 10 * tuned["faults_of_last_step"] < own["faults_of_last_step"]
+    assert own["reasons"]["freed memory"] == "you set MALLOC_TRIM_THRESHOLD_"
+
+
 @pytest.mark.parametrize("word", ["off", "OFF", " Off\r", "0", "false"])
 def test_off_changes_nothing(site, word):
-    found = imported(site, "avx2", TFWHEELS_TUNING=word)
+    found = imported(site, "sse3", False, TFWHEELS_TUNING=word)
     assert (found["during"], found["loaded"], found["warnings"]) == ([], [], "")
 
 
 def test_settings_leaves_the_kernels_out(site):
-    found = imported(site, "avx2", TFWHEELS_TUNING="settings")
-    assert (found["during"], found["loaded"]) == ([f"{ONEDNN}=1"], [])
+    found = imported(site, "sse3", False, TFWHEELS_TUNING="settings")
+    assert (found["during"], found["loaded"]) == ([f"{CONTRACTIONS}=0"], [])
 
 
 def test_an_unknown_word_gets_a_warning(site):
@@ -95,7 +110,7 @@ def test_an_unknown_word_gets_a_warning(site):
 
 def test_another_build_of_tensorflow_is_left_alone(site):
     (site / BUILD).rename(site / "tensorflow-2.15.1.dist-info")
-    found = imported(site, "avx2")
+    found = imported(site, "sse3", False)
     assert (found["during"], found["loaded"]) == ([], [])
     assert "another TensorFlow" in found["reasons"]["kernels"]
 

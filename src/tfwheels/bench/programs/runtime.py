@@ -1,16 +1,15 @@
 """Sets TensorFlow up for timing, and describes what the process really had."""
 
-import ctypes
+import importlib
 import importlib.util
 import os
 import re
+import sys
 from pathlib import Path
 
 import tensorflow as tf
 
 OPENMP_RUNTIME = re.compile(r"/(lib(?:gomp|omp|iomp5)\b[^/\n]*)$", re.MULTILINE)
-FRAMEWORK_LIBRARY = Path(tf.__file__).with_name("libtensorflow_framework.so.2")
-IS_ONEDNN_ENABLED = "_ZN10tensorflow12IsMklEnabledEv"  # bool tensorflow::IsMklEnabled()
 
 
 def gpus():
@@ -33,17 +32,20 @@ def configure(threads, also_between_ops=False):
 
 
 def uses_onednn():
-    """Ask the library that runs the ops. Return None for a build that cannot say.
-
-    Python's IsMklEnabled() is a second copy. It reads the variable only when it is first called,
-    and so misses a setting that tuning made for the import.
-    """
+    """Return None for a release that cannot say."""
     try:
-        is_enabled = ctypes.CDLL(str(FRAMEWORK_LIBRARY))[IS_ONEDNN_ENABLED]
-    except (OSError, AttributeError):
+        port = importlib.import_module("tensorflow.python.util._pywrap_util_port")
+    except ImportError:
         return None
-    is_enabled.restype = ctypes.c_bool
-    return is_enabled()
+    return bool(port.IsMklEnabled())
+
+
+def tuned_kernels():
+    """Return which build of our kernels is in use, or None."""
+    tuning = sys.modules.get("tfwheels_tuning")
+    if not tuning:
+        return None
+    return {choice.name: choice.value for choice in tuning.choices()}["kernels"]
 
 
 def openmp_runtimes():
@@ -58,6 +60,7 @@ def facts():
         "device": "GPU" if gpus() else "CPU",
         "threads": tf.config.threading.get_intra_op_parallelism_threads(),
         "onednn": uses_onednn(),
+        "kernels": tuned_kernels(),
         "openmp": openmp_runtimes(),
         "horovod": importlib.util.find_spec("horovod") is not None,
     }
