@@ -132,6 +132,14 @@ def test_an_empty_tensor_fares_as_it_does_untuned(python, layer):
     assert untuned.stdout.startswith("started")
 
 
+def test_a_large_graph_gives_memory_back_and_steps_do_not_grow_the_heap(python):
+    tuned = json.loads(output(python, PROGRAMS / "memory.py", **{ONEDNN: "0"}))
+    assert tuned["given_back"] > 50
+    assert tuned["added"] <= 8
+    own_setting = json.loads(output(python, PROGRAMS / "memory.py", MALLOC_TOP_PAD_="131072"))
+    assert own_setting["given_back"] < 50
+
+
 @pytest.fixture(scope="module")
 def features(python, tmp_path_factory):
     found = json.loads(output(python, PROGRAMS / "features.py", tmp_path_factory.mktemp("model")))

@@ -11,6 +11,7 @@
 
 #include "../routines.h"
 #include "absl/container/inlined_vector.h"
+#include "blocks.h"
 #include "tensorflow/core/framework/node_def.pb.h"
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/framework/op_kernel.h"
@@ -108,6 +109,10 @@ inline std::optional<TensorShape> filled_shape(const Tensor& sizes) {
 
 // Returns the floats of a new output, or null if there is no memory for it.
 inline float* new_output(Context* context, int index, const TensorShape& shape) {
+  if (const auto block = new_block(context, shape, context->output_alloc_attr(index))) {
+    context->set_output(index, *block);
+    return floats(context->mutable_output(index));
+  }
   Tensor* output = nullptr;
   return context->allocate_output(index, shape, &output).ok() ? floats(output) : nullptr;
 }
@@ -116,12 +121,20 @@ inline float* new_output(Context* context, int index, const TensorShape& shape) 
 inline float* output_in_place(Context* context, absl::Span<const int> inputs,
                               const TensorShape& shape) {
   Tensor* output = nullptr;
-  const bool made = context->forward_input_or_allocate_output(inputs, 0, shape, &output).ok();
-  return made ? floats(output) : nullptr;
+  for (int input : inputs) {
+    const bool is_free = context->forward_input_to_output_with_shape(input, 0, shape, &output);
+    if (is_free) return floats(output);
+  }
+  return new_output(context, 0, shape);
 }
 
 inline float* new_temporary(Context* context, Index size, Tensor* holder) {
-  const bool made = context->allocate_temp(tf::DT_FLOAT, TensorShape({size}), holder).ok();
+  const TensorShape shape({size});
+  if (const auto block = new_block(context, shape)) {
+    *holder = *block;
+    return floats(holder);
+  }
+  const bool made = context->allocate_temp(tf::DT_FLOAT, shape, holder).ok();
   return made ? floats(holder) : nullptr;
 }
 

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include "heap.h"
 #include "rewrite.h"
 #include "tensorflow/core/framework/op.h"
 
@@ -19,6 +20,15 @@ void register_fused_op(const char* name) {
     }
     return op.Finalize(data);
   });
+}
+
+template <typename Pass>
+void register_pass(const char* name) {
+  constexpr int kAfterOneDnn = 50;
+  auto pass = std::make_unique<Pass>();
+  pass->set_name(name);
+  tf::OptimizationPassRegistry::Global()->Register(tf::OptimizationPassRegistry::POST_PARTITIONING,
+                                                   kAfterOneDnn, std::move(pass));
 }
 
 void register_everything() {
@@ -39,11 +49,7 @@ void register_everything() {
     };
     tf::kernel_factory::OpKernelRegistrar(kernel.Build(), "TunedKernel", create);
   }
-  constexpr int kAfterOneDnn = 50;
-  auto pass = std::make_unique<RewritePass>();
-  pass->set_name("tfwheels");
-  tf::OptimizationPassRegistry::Global()->Register(tf::OptimizationPassRegistry::POST_PARTITIONING,
-                                                   kAfterOneDnn, std::move(pass));
+  register_pass<RewritePass>("tfwheels");
 }
 
 // Enough of a device to run one kernel before TensorFlow has made its devices and thread pools.
@@ -121,6 +127,11 @@ const char* tfwheels_use_math(const char* path) {
 // TensorFlow reads TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL once, at its first contraction. This
 // makes that happen now, so that the variable need not stay in the environment.
 bool tfwheels_settle_contractions() { return tfwheels::run_one_contraction(); }
+
+// From now on, returns the heap's free pages to Linux whenever a large graph has been built.
+void tfwheels_trim_heap_after_graphs() {
+  tfwheels::register_pass<tfwheels::TrimPass>("tfwheels_trim");
+}
 
 // Tells, for each op, how many calls our kernel computed and how many it returned to TensorFlow.
 void tfwheels_count_calls(void (*tell)(const char* op, std::int64_t tuned, std::int64_t returned)) {

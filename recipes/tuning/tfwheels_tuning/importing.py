@@ -26,7 +26,8 @@ def tuned_import(origin):
     chosen = _choose(Path(origin))
     values = {choice.name: choice.value for choice in chosen if choice.value}
     level = values.pop(rules.KERNELS, None)
-    if values.pop(rules.MEMORY, None):
+    tunes_memory = values.pop(rules.MEMORY, None)
+    if tunes_memory:
         _keep_freed_memory()
     # Only C code sees these, and only during the import. So no child process inherits them, and
     # no launcher can carry them to a node with another CPU.
@@ -39,6 +40,8 @@ def tuned_import(origin):
                 native.settle_contractions()
             if level:
                 native.use_kernels(level)
+            if level and tunes_memory:
+                native.trim_heap_after_graphs()
         except OSError as error:
             chosen = _failed(error)
         _applied.extend(chosen)

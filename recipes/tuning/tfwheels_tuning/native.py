@@ -60,6 +60,11 @@ def settle_contractions():
         raise OSError("TensorFlow could not multiply two matrices")
 
 
+def trim_heap_after_graphs():
+    """Return the memory that building a large graph leaves free to Linux, each time."""
+    _plugin().tfwheels_trim_heap_after_graphs()
+
+
 def calls():
     """Return the calls so far of each op that has reached our kernels."""
     counts = {}

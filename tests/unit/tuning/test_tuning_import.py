@@ -26,6 +26,7 @@ loaded = []
 if sys.argv[2] != "broken":
     native.this_cpu = lambda: native.Cpu(sys.argv[2], sys.argv[3] == "True")
     native.settle_contractions = lambda: None
+    native.trim_heap_after_graphs = lambda: None
     native.use_kernels = loaded.append
 import tensorflow
 after = subprocess.run(["/usr/bin/env"], capture_output=True, text=True).stdout.splitlines()
