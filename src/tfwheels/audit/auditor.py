@@ -146,6 +146,7 @@ class _Auditor:
             *self._machine_remarks(binary),
             *remarks.findings(binary, evidence, target, emulated),
             *linking.floor_findings(binary, floors, target),
+            *linking.stack_findings(binary),
             *linking.missing_findings(binary, missing, unseen, target),
         ]
         for library in self._linked_libraries(binary):

@@ -40,6 +40,7 @@ class Binary(Record, frozen=True):
     exports: frozenset[str] = frozenset()
     usage: Usage = Usage(asks=False, uses=())
     gpu_code: tuple[str, ...] = ()
+    needs_executable_stack: bool = False
 
     @property
     def names(self) -> set[str]:
@@ -84,6 +85,7 @@ def _facts(
         versions=tuple(elf.versions()),
         imports=elf.imports,
         exports=frozenset(elf.exports),
+        needs_executable_stack=elf.needs_executable_stack(),
     )
     if not disassemble:
         return binary

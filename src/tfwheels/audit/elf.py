@@ -149,6 +149,14 @@ class Elf:
                 offset += step
             address += following
 
+    def needs_executable_stack(self) -> bool:
+        """Tell whether this is a library that the loader must give an executable stack."""
+        if list(self._of_type("PT_INTERP")) or not self._dynamic:
+            return False  # a program, whose stack the kernel sets up
+        stacks = self._of_type("PT_GNU_STACK")
+        # A file that says nothing of its stack gets an executable one.
+        return all(stack["p_flags"] & P_FLAGS.PF_X for stack in stacks)
+
     def declared_level(self) -> int:
         """Return the x86-64 level that the linker recorded as needed. Few files have one."""
         levels = []

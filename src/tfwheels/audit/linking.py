@@ -45,6 +45,17 @@ def floor_findings(binary: Binary, needs: dict[str, str], target: Target) -> Ite
             )
 
 
+def stack_findings(binary: Binary) -> Iterator[Remark]:
+    """Yield a warning for a library that newer nodes will not load."""
+    if binary.needs_executable_stack:
+        yield Remark(
+            True,
+            f"{binary.source.path} asks for an executable stack, so Python cannot load it on a "
+            "node with glibc 2.41 or newer. Take a newer release, or clear the request with "
+            "`patchelf --clear-execstack`.",
+        )
+
+
 def _newest_versions(glibc: str) -> dict[str, str]:
     runtimes = knowledge().runtimes
     not_newer = [known for known in runtimes if version_key(known) <= version_key(glibc)]

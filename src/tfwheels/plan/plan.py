@@ -88,7 +88,9 @@ def make_plan(
     chooser = Chooser(catalog, target)
     candidate = chooser.choose(request, reporter)
     _check_base_image(request, candidate)
-    if target.gpu_arch and not candidate.cuda:
+    leaves_gpus_out = bool(target.gpu_arch) and not candidate.cuda
+    has_no_fitting_cuda = leaves_gpus_out and not request.cuda
+    if leaves_gpus_out:
         request = replace(request, cuda="none", gpu_arch=None)
     context = PlanContext(
         request=request,
@@ -100,6 +102,8 @@ def make_plan(
         reporter=reporter,
     )
     plan = _assemble(context, found, chooser)
+    if has_no_fitting_cuda:
+        plan = replace(plan, reasons=plan.reasons | {"cuda": "no stack supports these GPUs"})
     for problem in unused_files(settings, plan.steps, plan.trial):
         reporter.warn(problem)
     return plan

@@ -53,6 +53,13 @@ def test_the_nodes_glibc_implies_its_libstdcxx(tmp_path, version, glibc, fits):
     assert judge(library, glibc=glibc).fits is fits
 
 
+@pytest.mark.parametrize(("option", "warnings"), [("execstack", 1), ("noexecstack", 0)])
+def test_a_library_that_asks_for_an_executable_stack_gets_a_warning(tmp_path, option, warnings):
+    result = judge(compile_library(tmp_path / "liba.so", PLAIN, f"-Wl,-z,{option}"))
+    assert result.fits
+    assert sum("executable stack" in text for text in result.warnings) == warnings
+
+
 def test_a_private_libstdcxx_sets_no_floor(tmp_path):
     user_of(
         tmp_path / "site" / "liba.so",

@@ -123,7 +123,8 @@ def test_a_stack_that_never_ran_says_so_and_offers_a_cheaper_one():
 
 def test_a_card_that_nothing_supports_gives_a_cpu_plan_and_a_warning():
     notes = Notes()
-    assert plan("--target=avx --gpu-arch=2.0", reporter=notes).variant == "avx"
+    made = plan("--target=avx --gpu-arch=2.0", reporter=notes)
+    assert (made.variant, made.reasons["cuda"]) == ("avx", "no stack supports these GPUs")
     assert "CPU alone" in notes.warnings[0]
 
 
