@@ -41,6 +41,10 @@ class Draw:
             return 0
         return self.pick(*(LARGE_SIZES if self.is_large and self.flag() else SIZES))
 
+    def dense_size(self):
+        """oneDNN's dense layer ends the process if it has no inputs or no units."""
+        return max(self.size(), 0 if self.is_harsh else 1)
+
     def small(self, most=4):
         return int(self.random.randint(1, most + 1))
 
@@ -127,14 +131,14 @@ def _dense(x, weights, bias):
 
 @kind
 def dense(draw):
-    rows, depth, columns = draw.size(), draw.size(), draw.size()
+    rows, depth, columns = draw.size(), draw.dense_size(), draw.dense_size()
     return _dense, [draw.finite(rows, depth), draw.finite(depth, columns), draw.finite(columns)]
 
 
 @kind
 def few_rows(draw):
     """Whole vectors of columns, which are read where they lie."""
-    rows, depth = draw.small(draw.pick(4, 36)), draw.size()
+    rows, depth = draw.small(draw.pick(4, 36)), draw.dense_size()
     columns = draw.pick(4, 8, 16, 40, 64, 208, 2064)
     x, weights = draw.finite(rows, depth), draw.finite(depth, columns)
     if draw.flag():
@@ -195,6 +199,8 @@ def _convolution(draw, name, *, winograd=False):
     drawn = _sliding(draw, depthwise="Depthwise" in name, winograd=winograd)
     images, weights, attributes, gradient = drawn
     suffix = draw.pick("", "BackpropInput", "BackpropFilter")
+    if suffix == "BackpropFilter" and not gradient.size:
+        suffix = ""  # TensorFlow's own kernel can crash on this, tuned or not
     inputs, arguments = {
         "": ("input filter", [images, weights]),
         "BackpropInput": (

@@ -14,8 +14,9 @@ from tfwheels_tuning import native
 # oneDNN's kernels check too few arguments to be given bad ones, and some drop a NaN.
 IS_PLAIN = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0"
 EXACT_KINDS = ("transpose", "select", "uniform")
-# TensorFlow's fused MatMul reads past the end of a bias that is too short.
-UNCHECKED_KINDS = ("dense", "few_rows")
+# TensorFlow's fused MatMul reads past the end of a bias that is too short, and its Transpose ends
+# the process on a negative axis.
+UNCHECKED_KINDS = ("dense", "few_rows", "transpose")
 
 
 def use_kernels(level):
