@@ -7,8 +7,6 @@ from pathlib import Path
 
 from tfwheels_tuning import native, rules
 
-_KEPT_BLOCK_BYTES = 8 * 2**20
-
 _applied = []
 
 
@@ -26,9 +24,7 @@ def tuned_import(origin):
     chosen = _choose(Path(origin))
     values = {choice.name: choice.value for choice in chosen if choice.value}
     level = values.pop(rules.KERNELS, None)
-    tunes_memory = values.pop(rules.MEMORY, None)
-    if tunes_memory:
-        _keep_freed_memory()
+    trims_heap = values.pop(rules.MEMORY, None)
     # Only C code sees these, and only during the import. So no child process inherits them, and
     # no launcher can carry them to a node with another CPU.
     for name, value in values.items():
@@ -40,7 +36,7 @@ def tuned_import(origin):
                 native.settle_contractions()
             if level:
                 native.use_kernels(level)
-            if level and tunes_memory:
+            if trims_heap:
                 native.trim_heap_after_graphs()
         except OSError as error:
             chosen = _failed(error)
@@ -48,14 +44,6 @@ def tuned_import(origin):
     finally:
         for name in values.keys() - os.environ.keys():
             os.unsetenv(name)
-
-
-def _keep_freed_memory():
-    """Free one large block. From then on, glibc keeps up to twice its size for later use.
-
-    mallopt(3) describes this. Calling that instead would stop glibc from adapting to larger blocks.
-    """
-    bytes(_KEPT_BLOCK_BYTES)
 
 
 def _choose(origin):

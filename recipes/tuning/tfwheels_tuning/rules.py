@@ -13,7 +13,7 @@ CONTRACTIONS = "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL"
 MEMORY = "freed memory"
 KERNELS = "kernels"
 
-# With any of these, glibc no longer adapts to the blocks that a program frees.
+# With any of these, the user has told glibc when to return memory to Linux.
 _MALLOC_VARIABLES = (
     "MALLOC_MMAP_MAX_",
     "MALLOC_MMAP_THRESHOLD_",
@@ -57,10 +57,12 @@ def untuned(reason):
 
 def choose(cpu, mode, environment):
     """Return the choices for this CPU. A variable that the user has set stays as it is."""
-    choices = [_contractions(cpu, environment), _memory(environment)]
+    contractions = _contractions(cpu, environment)
     if mode is Mode.SETTINGS:
-        return [*choices, Choice(KERNELS, None, f"{SWITCH} is settings")]
-    return [*choices, Choice(KERNELS, cpu.level, "the newest build that this CPU runs")]
+        reason = f"{SWITCH} is settings"
+        return [contractions, Choice(MEMORY, None, reason), Choice(KERNELS, None, reason)]
+    kernels = Choice(KERNELS, cpu.level, "the newest build that this CPU runs")
+    return [contractions, _memory(environment), kernels]
 
 
 def _contractions(cpu, environment):
@@ -75,4 +77,4 @@ def _memory(environment):
     for name in _MALLOC_VARIABLES:
         if name in environment:
             return Choice(MEMORY, None, f"you set {name}")
-    return Choice(MEMORY, "kept", "the next step would fault the same pages in again")
+    return Choice(MEMORY, "returned", "building a large graph leaves much of it unused")

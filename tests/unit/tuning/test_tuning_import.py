@@ -19,7 +19,7 @@ SEEN = subprocess.run(["/usr/bin/env"], capture_output=True, text=True).stdout.s
 """
 
 PROGRAM = """
-import json, resource, site, subprocess, sys
+import json, site, subprocess, sys
 site.addsitedir(sys.argv[1])
 from tfwheels_tuning import choices, native
 loaded = []
@@ -31,13 +31,7 @@ if sys.argv[2] != "broken":
 import tensorflow
 after = subprocess.run(["/usr/bin/env"], capture_output=True, text=True).stdout.splitlines()
 reasons = {choice.name: choice.reason for choice in choices()}
-faults = []
-for step in range(3):
-    blocks = [b"x" * 2**20 for _ in range(10)]
-    del blocks
-    faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
-found = {"during": tensorflow.SEEN, "after": after, "loaded": loaded, "reasons": reasons}
-print(json.dumps(found | {"faults_of_last_step": faults[-1] - faults[-2]}))
+print(json.dumps({"during": tensorflow.SEEN, "after": after, "loaded": loaded, "reasons": reasons}))
 """
 
 
@@ -83,13 +77,9 @@ def test_the_users_own_setting_wins_and_stays(site):
     assert found["reasons"][CONTRACTIONS] == "you set it to '1'"
 
 
-def test_a_step_reuses_the_pages_of_the_last_unless_the_user_has_set_malloc_up(site):
-    tuned = imported(site, "avx2")
-    untuned = imported(site, "avx2", TFWHEELS_TUNING="off")
-    own = imported(site, "avx2", MALLOC_TRIM_THRESHOLD_="0")
-    assert 10 * tuned["faults_of_last_step"] < untuned["faults_of_last_step"]
-    assert 10 * tuned["faults_of_last_step"] < own["faults_of_last_step"]
-    assert own["reasons"]["freed memory"] == "you set MALLOC_TRIM_THRESHOLD_"
+def test_the_users_own_rule_for_freed_memory_wins(site):
+    found = imported(site, "avx2", MALLOC_TRIM_THRESHOLD_="0")
+    assert found["reasons"]["freed memory"] == "you set MALLOC_TRIM_THRESHOLD_"
 
 
 @pytest.mark.parametrize("word", ["off", "OFF", " Off\r", "0", "false"])
