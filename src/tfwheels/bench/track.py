@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from statistics import median_high
 
 from msgspec.structs import replace
 
@@ -18,6 +20,9 @@ from tfwheels.bench.scores import Race, score_model, summed_up
 from tfwheels.bench.worker import Measurement, warm_worker
 from tfwheels.report import Reporter
 from tfwheels.util.records import Record
+
+# How a heap fragments is luck, so the peaks of two runs of one program can differ by a third.
+_MORE_MEMORY_SAMPLES = 4
 
 
 class Heat(Record, frozen=True):
@@ -107,6 +112,26 @@ class Track:
     def _measure(
         self, model: str, lanes: Sequence[_Lane], mask_variables: dict[str, str], threads: int
     ) -> None:
+        """Give each lane its measurement of the model. The first lane is the peer's."""
+        take_turns = partial(self._take_turns, model, lanes, mask_variables, threads)
+        timed = take_turns(rounds=self.options.rounds)
+        samples = [timed]
+        if _is_over_memory(timed, self.goals.overhead):
+            samples += [take_turns(rounds=1) for _ in range(_MORE_MEMORY_SAMPLES)]
+        for number, lane in enumerate(lanes):
+            peaks = [sample[number].peak_memory for sample in samples]
+            peak = median_high([peak for peak in peaks if peak] or [0])
+            lane.measurements.append(replace(timed[number], peak_memory=peak))
+
+    def _take_turns(
+        self,
+        model: str,
+        lanes: Sequence[_Lane],
+        mask_variables: dict[str, str],
+        threads: int,
+        *,
+        rounds: int,
+    ) -> list[Measurement]:
         """Keep the model warm in a process for each lane, and let those take turns."""
         workers = []
         with ExitStack() as running:
@@ -120,11 +145,10 @@ class Track:
                     log=self.log,
                 )
                 workers.append(running.enter_context(starting))
-            for number in range(self.options.rounds):
+            for number in range(rounds):
                 for worker in in_turn(workers, number):
                     worker.time_round(self.options.seconds)
-        for lane, worker in zip(lanes, workers, strict=True):
-            lane.measurements.append(worker.measurement)
+        return [worker.measurement for worker in workers]
 
     def _scored(self, lane: _Lane, peer: _Lane, cpu: str | None, threads: int) -> Race:
         scores = map(score_model, self.models, lane.measurements, peer.measurements)
@@ -140,3 +164,10 @@ class Track:
             goal = self.goals.ratio_for(lane.contender, peer.name, cpu)
             race = replace(race, goal=goal)
         return summed_up(race, self.goals)
+
+
+def _is_over_memory(measurements: Sequence[Measurement], limit: float) -> bool:
+    peer, *ours = measurements
+    if not peer.peak_memory:
+        return False
+    return any(own.peak_memory > limit * peer.peak_memory for own in ours)

@@ -61,6 +61,27 @@ def test_rounds_are_interleaved_and_the_peer_keeps_its_defaults(bench_json, tmp_
         assert plain[ratio] == pytest.approx(0.25)
 
 
+@pytest.mark.parametrize(("large_processes", "ratio"), [(1, 1.0), (3, 2.0)])
+def test_memory_over_the_limit_is_the_median_of_five_processes(
+    bench_json, tmp_path, large_processes, ratio
+):
+    large = json.dumps({"seconds": 0.01, "peak_memory": 20_000_000})
+    processes = tmp_path / "processes"
+    script = f"""
+        echo $$ >> {processes}
+        if [ $(uniq {processes} | wc -l) -le {large_processes} ]; then
+            echo '::bench {large}'
+            continue
+        fi
+    """
+    ours = runner(tmp_path / "a", 0.01, before_round=script)
+    peer = runner(tmp_path / "p", 0.01)
+    (race,) = bench_json(ours, f"--peer={peer}", "--workload=lstm", *QUICK)["races"]
+    assert len(set(processes.read_text().split())) == 5
+    assert race["memory_ratio"] == ratio
+    assert len(race["models"][0]["ours"]["seconds"]) == 4
+
+
 def test_a_race_runs_nine_models_with_one_thread_and_all_cores_and_ends_in_a_plot(
     command_line, tmp_path
 ):
