@@ -1,7 +1,8 @@
 import pytest
 from support import tfwheels_json
 
-from tfwheels.bench.cpu_mask import cpu_mask, host_flags
+from tfwheels.bench.cpu_mask import cpu_mask
+from tfwheels.machine.sources import local_cpu_flags
 
 QUICK = ("--rounds=4", "--seconds=0.01")
 
@@ -32,7 +33,7 @@ def test_onednn_and_our_kernels_are_reported_as_the_process_had_them(wheelhouse)
 
 
 def test_tensorflow_and_its_tuning_see_the_cpu_that_was_asked_for(wheelhouse):
-    obstacle = cpu_mask("sandybridge").obstacle(host_flags())
+    obstacle = cpu_mask("sandybridge").obstacle(local_cpu_flags())
     if obstacle:
         pytest.skip(f"this machine cannot wear the mask: {obstacle}")
     flags = [f"--peer={wheelhouse}", "--cpu=core2", "--workload=matmul", "--threads=1"]

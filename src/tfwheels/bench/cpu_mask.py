@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import shutil
 import subprocess
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from pathlib import Path
 from tfwheels.bench.cpuid_sites import libraries_of, list_sites
 from tfwheels.bench.process import PROGRAMS
 from tfwheels.errors import MachineLacks, unknown
+from tfwheels.machine.sources import local_cpu_flags
 from tfwheels.util.records import Record, load
 from tfwheels.util.versions import version_key
 
@@ -20,8 +20,6 @@ _SOURCE = PROGRAMS / "cpuid_mask.c"
 _TRAPS_SOURCE = PROGRAMS / "cpuid_traps.c"
 _FAULT_FLAG = "cpuid_fault"
 _GLIBC_FOR_TRAPS = "2.35"  # in older ones, LD_AUDIT slows every call between libraries
-_CPUINFO = Path("/proc/cpuinfo")
-_FLAGS_LINE = re.compile(r"^flags\s*:(.*)", re.MULTILINE)
 _UNLISTED = {"osxsave"}  # CPUID has this flag, but Linux never lists it
 
 _Flags = frozenset[str]
@@ -69,7 +67,7 @@ class CpuMask(Record, frozen=True):
 
     def variables(self, folder: Path, pythons: Iterable[Path]) -> _Variables:
         """Make the mask in `folder`, and return the variables that put it on these Pythons."""
-        if _FAULT_FLAG in host_flags():
+        if _FAULT_FLAG in local_cpu_flags():
             return self.by_faults(folder)
         libraries = chain.from_iterable(map(libraries_of, pythons))
         return self.by_traps(folder, libraries)
@@ -117,14 +115,6 @@ def _has_old_glibc() -> bool:
     return version_key(version or "0") < version_key(_GLIBC_FOR_TRAPS)
 
 
-def host_flags() -> _Flags:
-    """Return the flags of this machine's CPU, as Linux lists them."""
-    line = _FLAGS_LINE.search(_CPUINFO.read_text())
-    if not line:
-        return frozenset()
-    return frozenset(line[1].split())
-
-
 def cpu_mask(name: str) -> CpuMask:
     """Return the mask for a value of --cpu."""
     table = load(_TABLE, _MaskTable)
@@ -163,7 +153,7 @@ def _register_value(bits: dict[str, int], flags: _Flags) -> int:
 def usable_mask(name: str) -> CpuMask:
     """Return the mask of this name, or refuse if this machine cannot wear it."""
     mask = cpu_mask(name)
-    obstacle = mask.obstacle(host_flags())
+    obstacle = mask.obstacle(local_cpu_flags())
     if obstacle:
         raise MachineLacks(
             f"This machine cannot take the code paths of {mask.name}: {obstacle}.",

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfwheels.bench.contenders import Contender
-from tfwheels.bench.cpu_mask import host_flags
+from tfwheels.machine.sources import local_cpu_flags
 from tfwheels.target import best_named
 from tfwheels.util.records import Record, load
 
@@ -25,11 +25,11 @@ class Goal(Record, frozen=True):
             return False
         if self.target:
             return variant.target.name == self.target
-        return best_named(variant.target.features) == best_named(host_flags())
+        return best_named(variant.target.features) == best_named(local_cpu_flags())
 
     def cpu_to_imitate(self) -> str | None:
         """Return whose code paths to take here. A machine of the goal's own class takes its own."""
-        if best_named(host_flags()).name == self.target:
+        if best_named(local_cpu_flags()).name == self.target:
             return None
         return self.cpu
 

@@ -7,8 +7,9 @@ import venv
 import pytest
 from support import need
 
-from tfwheels.bench.cpu_mask import cpu_mask, host_flags, with_mask
+from tfwheels.bench.cpu_mask import cpu_mask, with_mask
 from tfwheels.bench.cpuid_sites import libraries_of
+from tfwheels.machine.sources import local_cpu_flags
 
 PRINT_FEATURES = """
 #include <stdio.h>
@@ -47,13 +48,13 @@ def wearable(cpu, flags):
 
 
 def by_faults(cpu, folder, binary):
-    if "cpuid_fault" not in host_flags():
+    if "cpuid_fault" not in local_cpu_flags():
         pytest.skip("this machine cannot wear the mask: it has no cpuid_fault")
-    return wearable(cpu, host_flags()).by_faults(folder)
+    return wearable(cpu, local_cpu_flags()).by_faults(folder)
 
 
 def by_traps(cpu, folder, binary):
-    return wearable(cpu, host_flags() - {"cpuid_fault"}).by_traps(folder, [binary])
+    return wearable(cpu, local_cpu_flags() - {"cpuid_fault"}).by_traps(folder, [binary])
 
 
 @pytest.mark.parametrize("put_on", [by_faults, by_traps])
@@ -95,7 +96,7 @@ def test_a_library_on_pythons_path_is_masked_as_it_loads_and_its_file_stays(tmp_
     (elsewhere / "libscript.so").write_text("INPUT(libasks.so.1)")
     library = compiled(LIBRARY, elsewhere / "libasks.so.1", "-shared", "-fPIC")
     before = library.read_bytes()
-    mask = wearable("core2", host_flags() - {"cpuid_fault"})
+    mask = wearable("core2", local_cpu_flags() - {"cpuid_fault"})
     variables = mask.by_traps(tmp_path, libraries_of(python))
     output = subprocess.check_output([python, "-c", LOAD_LIBRARY, library], env=variables)
     assert output == b"1 0 0"

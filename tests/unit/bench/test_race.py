@@ -151,7 +151,7 @@ def test_each_part_of_a_goal_can_be_missed(ratios, costs, misses):
 def test_a_goal_belongs_to_one_build_peer_and_cpu(monkeypatch):
     def be_on(target):
         features = named_target(target, Settings(custom=None)).features
-        monkeypatch.setattr("tfwheels.bench.goals.host_flags", lambda: features)
+        monkeypatch.setattr("tfwheels.bench.goals.local_cpu_flags", lambda: features)
 
     def goal(target, tf_build, peer, cpu):
         target = named_target(target, Settings(custom=None))
