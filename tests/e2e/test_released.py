@@ -14,8 +14,9 @@ def test_build_prints_its_released_keys(built):
 
 
 @pytest.mark.parametrize("task", ["fetch", "lock"])
-def test_a_task_that_needs_the_registries_prints_its_released_keys(built, task):
-    assert released_keys(task) <= key_paths(tfwheels_json(task, "--target=legacy-cpu"))
+def test_a_task_that_needs_the_registries_prints_its_released_keys(built, task, tmp_path):
+    report = tfwheels_json(task, "--target=legacy-cpu", f"--custom={tmp_path}")
+    assert released_keys(task) <= key_paths(report)
 
 
 @pytest.mark.long
