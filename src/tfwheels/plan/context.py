@@ -28,6 +28,7 @@ class PlanContext:
     locks: Locks
     settings: Settings
     reporter: Reporter = field(default_factory=Reporter)
+    has_no_fitting_cuda: bool = False  # the target has GPUs, and no stack supports them
 
     @cached_property
     def project(self) -> Project:

@@ -87,7 +87,9 @@ def _bazel_pin(candidate: Candidate) -> Pin:
 
 def _cuda_pin(context: PlanContext) -> Pin:
     version = context.candidate.cuda
-    if context.request.cuda:
+    if context.has_no_fitting_cuda:
+        reason = "no stack supports these GPUs"
+    elif context.request.cuda:
         reason = _ASKED
     elif version:
         reason = "supports the GPUs and their driver"

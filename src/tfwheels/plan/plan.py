@@ -100,10 +100,9 @@ def make_plan(
         locks=locks or Locks(settings, reporter),
         settings=settings,
         reporter=reporter,
+        has_no_fitting_cuda=has_no_fitting_cuda,
     )
     plan = _assemble(context, found, chooser)
-    if has_no_fitting_cuda:
-        plan = replace(plan, reasons=plan.reasons | {"cuda": "no stack supports these GPUs"})
     for problem in unused_files(settings, plan.steps, plan.trial):
         reporter.warn(problem)
     return plan
