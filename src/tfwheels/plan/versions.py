@@ -25,6 +25,7 @@ class CondaBuild(Record, frozen=True):
     flavour: str = "cpu_"
     overrides: tuple[str, ...] = ()
     lowest_cudnn: Version = "0"
+    prefer: tuple[str, ...] = ()
 
 
 class Stack(Record, frozen=True):

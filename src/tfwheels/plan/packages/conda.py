@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from tfwheels.fetch.listing import conda_builds
-from tfwheels.lock import Need
+from tfwheels.fetch.resolve import Unsolvable, resolve
+from tfwheels.lock import Input, Need
 from tfwheels.plan import needs
 from tfwheels.plan.candidates import Candidate
 from tfwheels.plan.context import PlanContext
@@ -57,13 +59,14 @@ class CondaRepack(MainSource):
     def step(self, context: PlanContext) -> Step:
         """Return the repacking step. The build needs only SSE3, so all targets share one wheel."""
         need = conda_tensorflow(context.candidate, context.target)
+        packages = context.locks.files(need, lambda _: _solve(need, context))
         return Step(
             package="tensorflow",
             version=context.candidate.tensorflow,
             origin="reused",
             label="legacy.cpu",
             image=context.toolchain,
-            environments={"tensorflow": context.locks.files(need)},
+            environments={"tensorflow": packages},
             inputs=context.nvidia_wheels,
             files=recipe_files(context.settings, "common", "tensorflow-reuse"),
             env={"REQUIRES": needs.exact_requirements(context.nvidia_wheels)},
@@ -85,6 +88,18 @@ def conda_tensorflow(option: Candidate, target: Target) -> Need:
         glibc=target.glibc,
         without=_CUDA_PACKAGES if option.cuda else (),
     )
+
+
+def _solve(need: Need, context: PlanContext) -> tuple[Input, ...]:
+    """Find a need's packages, with those that the table prefers where some build allows them.
+
+    The preference stays out of the need, so that a user's existing lock still answers it.
+    """
+    preferred = _build_of(context.candidate).prefer
+    if preferred:
+        with suppress(Unsolvable):
+            return resolve(replace(need, specs=need.specs + preferred), context.settings)
+    return resolve(need, context.settings)
 
 
 def _build_of(candidate: Candidate) -> CondaBuild:
