@@ -60,11 +60,8 @@ class ConvolutionGradient : public Method {
   template <typename Kind>
   static MethodPointer make(const Group& group) {
     const auto sliding = convolution_sliding(group.node());
-    if (!sliding) return nullptr;
-    // TensorFlow refuses to dilate these. A program should fail or run with and without us.
-    const bool is_explicit = text_attribute(group.node(), "padding", "") == "EXPLICIT";
-    const bool is_plain_filter_grad = group.node().op() == "Conv2DBackpropFilter";
-    if (sliding->is_dilated() && (is_explicit || is_plain_filter_grad)) return nullptr;
+    // TensorFlow refuses most dilated gradients. A program should fail or run with and without us.
+    if (!sliding || sliding->is_dilated()) return nullptr;
     auto method = std::make_unique<Kind>();
     method->sliding_ = *sliding;
     method->is_depthwise_ = is_depthwise(group.node());

@@ -4,6 +4,7 @@ A kind is a function that draws one call, and returns a function with its argume
 """
 
 import functools
+import math
 
 import numpy as np
 import tensorflow as tf
@@ -221,6 +222,17 @@ def convolution(draw):
 
 
 @kind
+def dilated_gradient(draw):
+    """TensorFlow's plain kernels refuse these, however many images there are."""
+    images = draw.finite(8, 9, 9, draw.channels())
+    weights = draw.finite(3, 3, images.shape[3], draw.channels())
+    gradient = draw.finite(8, 9, 9, weights.shape[3])
+    attributes = {"strides": [1, 1, 1, 1], "dilations": [1, 2, 2, 1], "padding": "SAME"}
+    call = raw(ops.Conv2DBackpropInput, "input_sizes filter out_backprop", **attributes)
+    return call, [np.int32(images.shape), weights, gradient]
+
+
+@kind
 def winograd(draw):
     return _convolution(draw, "Conv2D", winograd=True)
 
@@ -415,6 +427,8 @@ def _gather_and_add(table, ids, rows):
     for _ in range(2):  # the first access is TensorFlow's own
         results.append(variable.sparse_read(ids))
         ops.ResourceScatterAdd(resource=variable.handle, indices=ids, updates=rows)
+    if rows.size < ids.size * math.prod(table.shape[1:]):
+        return [before]  # TensorFlow's own kernel has read past the end of `rows`
     return [before, variable.read_value(), *results]
 
 
