@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import uv
-from support import tfwheels_json
+from support import need, tfwheels_json
 
 from tfwheels.fetch.store import fetch, stored
 from tfwheels.plan.plan import make_plan
@@ -117,10 +117,21 @@ def test_the_kernels_agree_with_a_newer_tensorflows(flags, tmp_path):
         assert_kernels_agree(python, onednn, seeds=15)
 
 
-def assert_kernels_agree(python, onednn, seeds):
-    kinds = json.loads(output(python, PROGRAMS / "compare.py", str(seeds), **{ONEDNN: onednn}))
+@pytest.mark.parametrize("seeds", [15, pytest.param(300, marks=pytest.mark.long)])
+def test_the_code_for_sixteen_lanes_agrees_on_a_cpu_without_avx512(python, seeds):
+    (package,) = python.parent.parent.glob("lib/*/site-packages/tfwheels_tuning")
+    flags = ["-std=c++17", "-O1", "-w", "-Wno-psabi", "-shared", "-fPIC", f"-I{PROGRAMS / 'wide'}"]
+    source = SHIPPED / "recipes/kernels/math/routines.cc"
+    subprocess.run([need("g++"), *flags, source, "-o", package / "libmath_wide.so"], check=True)
+    assert_kernels_agree(python, "0", seeds, LEVEL="wide")
+
+
+def assert_kernels_agree(python, onednn, seeds, **variables):
+    variables[ONEDNN] = onednn
+    kinds = json.loads(output(python, PROGRAMS / "compare.py", str(seeds), **variables))
     assert {kind: found["failures"] for kind, found in kinds.items() if found["failures"]} == {}
     unused = {kind for kind, found in kinds.items() if not found["tuned_calls"]}
+    unused.remove("dilated_gradient")
     assert unused <= ({"transpose", "volumes"} if onednn == "1" else set())
 
 

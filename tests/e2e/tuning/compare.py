@@ -1,4 +1,7 @@
-"""Compares our kernels with TensorFlow's: `compare.py SEEDS [KIND]...`. Prints JSON by kind."""
+"""Compares our kernels with TensorFlow's: `compare.py SEEDS [KIND]...`. Prints JSON by kind.
+
+It takes each build of the arithmetic that this CPU runs, or the one that $LEVEL names.
+"""
 
 import json
 import os
@@ -24,6 +27,13 @@ def use_kernels(level):
     context.context()._clear_caches()
     context.context().clear_kernel_cache()
     cases.traced.cache_clear()
+
+
+def levels():
+    if "LEVEL" in os.environ:
+        return [os.environ["LEVEL"]]
+    newest = native.LEVELS.index(native.this_cpu().level)
+    return native.LEVELS[: newest + 1]
 
 
 def outcome(call, arguments):
@@ -68,8 +78,7 @@ def compare(kind, seeds):
     expected = [outcome(call, arguments) for _, call, arguments in drawn]
     failures = []
     before = tuned_calls()
-    newest = native.LEVELS.index(native.this_cpu().level)
-    for level in native.LEVELS[: newest + 1]:
+    for level in levels():
         use_kernels(level)
         for (seed, call, arguments), theirs in zip(drawn, expected, strict=True):
             calls_so_far = tuned_calls()
