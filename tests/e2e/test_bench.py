@@ -2,7 +2,11 @@ import pytest
 from support import tfwheels_json
 
 from tfwheels.bench.cpu_mask import cpu_mask
+from tfwheels.bench.peers import conda_forge_python
+from tfwheels.errors import BadInput
 from tfwheels.machine.sources import local_cpu_flags
+from tfwheels.report import Reporter
+from tfwheels.settings import load_settings
 
 QUICK = ("--rounds=4", "--seconds=0.01")
 
@@ -57,3 +61,9 @@ def test_nine_models_against_a_published_build(wheelhouse, peer):
     for model in race["models"]:
         assert len(model["ours"]["seconds"]) == len(model["peer"]["seconds"]) == 4
         assert model["peer"]["facts"]["tensorflow"] == model["ours"]["facts"]["tensorflow"]
+
+
+def test_a_peer_that_lacks_the_release_is_refused_with_another_peer():
+    with pytest.raises(BadInput, match=r"has no build of tensorflow ==2\.14\.1") as failure:
+        conda_forge_python("2.14.1", "3.11", load_settings({}), Reporter(), tf_keras=False)
+    assert "--peer=official" in failure.value.remedy

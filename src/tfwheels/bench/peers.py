@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from tfwheels.engine.environments import environment
+from tfwheels.errors import BadInput
 from tfwheels.fetch.locks import Locks
+from tfwheels.fetch.resolve import Unsolvable
 from tfwheels.fetch.store import fetch, stored
 from tfwheels.lock import Input, Lock, Need
 from tfwheels.report import Reporter
@@ -27,7 +29,7 @@ def official_wheel(
             specs=(f"{project}=={version}",),
             python=python,
         )
-        files = list(Locks(settings, reporter).files(need))
+        files = list(_locked(need, OFFICIAL, settings, reporter))
     wheel = next(file for file in files if file.name == project)
     fetch([wheel], settings, reporter)
     return {wheel.filename: stored(wheel, settings)}
@@ -44,10 +46,23 @@ def conda_forge_python(
         name += "-tf-keras"
         specs.append("tf-keras")
     need = Need(name=name, kind="conda", specs=tuple(specs))
-    packages = Locks(settings, reporter).files(need)
+    packages = _locked(need, CONDA_FORGE, settings, reporter)
     # Python and its libraries find each other by relative paths, so nothing needs mounting.
     folder = environment(packages, f"/opt/{CONDA_FORGE}", settings, reporter)
     return folder / "bin" / "python"
+
+
+def _locked(need: Need, peer: str, settings: Settings, reporter: Reporter) -> tuple[Input, ...]:
+    """Return the files of a peer, which must have the very release of the wheels that it races."""
+    try:
+        return Locks(settings, reporter).files(need)
+    except Unsolvable as error:
+        other = CONDA_FORGE if peer == OFFICIAL else OFFICIAL
+        raise BadInput(
+            f"--peer={peer} has no build of {need.specs[0]}, the release that these wheels are.",
+            f"Try --peer={other}, or give --peer a wheelhouse or a virtual environment. "
+            f"The solver's reasons are in {error.account}",
+        ) from error
 
 
 def _python_tag(python: str) -> str:
